@@ -1,0 +1,3 @@
+from stainsvc.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Errors, files, threads and records: what every other package stands on."""

@@ -1,0 +1,27 @@
+"""The base of everything that is validated, frozen and stored as JSON."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from stainsvc.base.errors import UsageError
+
+
+class Record(BaseModel):
+    """An immutable value. Unknown fields, NaN and infinity are refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def from_user(cls, subject: str, values: dict[str, Any]) -> Self:
+        """Validate what a user typed, raising a one-line UsageError that starts with `subject`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields) or "none"
+                raise UsageError(f"{subject} has no option '{name}'. Its options: {known}.") from None
+            setting = f" {name}={problem['input']}" if name else ""
+            raise UsageError(f"{subject}{setting}: {problem['msg'].removeprefix('Value error, ')}.") from None

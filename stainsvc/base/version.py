@@ -1,0 +1,2 @@
+VERSION = "0.1.0"
+SOFTWARE = f"stainsvc {VERSION}"

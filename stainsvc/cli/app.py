@@ -1,0 +1,57 @@
+"""The `stainsvc` command."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from stainsvc.base.errors import StainsvcError, UsageError
+from stainsvc.base.version import SOFTWARE
+from stainsvc.cli import demo, inspect, normalize, plugins, template
+from stainsvc.cli.terminal import say
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(normalize.normalize)
+app.add_typer(template.app, name="template")
+app.command()(inspect.inspect)
+app.command()(plugins.plugins)
+app.command()(demo.demo)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(SOFTWARE)
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Stain normalization for whole pathology slides."""
+
+
+def main() -> None:
+    # Our threads are the parallelism. A BLAS pool would take cores that a cluster job was not given.
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop cleans up as Ctrl-C does
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    logging.getLogger("tifffile").disabled = True  # it logs the damage that we report in our own words
+    try:
+        app(prog_name="stainsvc")
+    except StainsvcError as error:
+        say(f"error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

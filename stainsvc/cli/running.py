@@ -1,0 +1,80 @@
+"""Running a batch while telling the user how it goes."""
+
+import json
+import time
+from collections import Counter
+from contextlib import closing
+
+from stainsvc.base.choices import Format
+from stainsvc.base.files import size_on_disk
+from stainsvc.base.units import counted, format_bytes
+from stainsvc.cli.terminal import progress_bar, say
+from stainsvc.pipeline.batch import Batch
+from stainsvc.pipeline.result import Result
+
+
+def run_batch(batch: Batch, *, as_json: bool = False) -> list[Result]:
+    started = time.perf_counter()
+    results = []
+
+    def tell(result: Result) -> None:
+        results.append(result)
+        _describe(result)
+        if as_json:
+            print(_json_line(result), flush=True)
+
+    for result in batch.settled:
+        tell(result)
+    _announce(batch)
+    with progress_bar(sum(task.pixels for task in batch.tasks)) as advance, closing(batch.run(advance)) as running:
+        for result in running:
+            tell(result)
+    if len(results) != 1:
+        counts = Counter(str(result.verdict or "failed") for result in results)
+        tally = "".join(f", {count:,} {outcome}" for outcome, count in counts.most_common())
+        say(f"{counted(len(results), 'input')} in {time.perf_counter() - started:.1f} s{tally}.")
+    return results
+
+
+def _announce(batch: Batch) -> None:
+    if not batch.tasks:
+        return
+    expected, free = batch.expected_bytes, batch.free_bytes()
+    line = f"{counted(len(batch.tasks), 'input')} to normalize: expect about {format_bytes(expected)}"
+    zarrs = [task for task in batch.tasks if task.recipe.format is Format.ZARR]
+    if saving := sum(task.expected_bytes - task.expected_bytes_as_tiff for task in zarrs):
+        line += f" (--format tiff would save about {format_bytes(saving)})"
+    say(f"{line}; {format_bytes(free)} is free{', which may not be enough' if free < expected else ''}.")
+    if zarrs and any(".zarr" in str(task.output.absolute()).removesuffix(".zarr") for task in zarrs):
+        say("warning: QuPath cannot open a Zarr whose path has '.zarr' in it before the end.")
+
+
+def _describe(result: Result) -> None:
+    if result.error:
+        say(f"error: {result.error}")
+        return
+    if result.output is None:
+        say(f"{result.verdict}: {result.input}: not published")
+    else:
+        how = (
+            "skipped, already done"
+            if result.skipped
+            else f"{format_bytes(size_on_disk(result.output))} in {result.seconds:.1f} s"
+        )
+        cropped = ", cropped at x={}, y={}".format(*result.offset) if any(result.offset) else ""
+        say(f"{result.verdict}: {result.input} -> {result.output} ({how}{cropped})")
+    for reason in result.reasons:
+        say(f"  {reason}")
+
+
+def _json_line(result: Result) -> str:
+    return json.dumps(
+        {
+            "input": str(result.input),
+            "output": result.output and str(result.output),
+            "verdict": result.verdict,
+            "reasons": result.reasons,
+            "error": result.error and str(result.error),
+            "seconds": round(result.seconds, 3),
+        }
+    )

@@ -1,0 +1,1 @@
+"""Colour maths on plain arrays. Nothing here knows of slides or files."""

@@ -1,0 +1,32 @@
+"""sRGB to CIELAB (D65) and back, on (N, 3) arrays."""
+
+import numpy as np
+
+from stainsvc.base.arrays import Floats, Pixels, mix
+
+# Linear RGB rows to XYZ, each column divided by the white point, so that white is exactly L* 100, a* = b* = 0.
+_TO_XYZ = np.array([[0.412453, 0.212671, 0.019334], [0.357580, 0.715160, 0.119193], [0.180423, 0.072169, 0.950227]])
+_TO_XYZ /= _TO_XYZ.sum(axis=0)
+_FROM_XYZ = np.linalg.inv(_TO_XYZ)
+_TO_LAB = np.array([[0.0, 500.0, 0.0], [116.0, -500.0, 200.0], [0.0, 0.0, -200.0]])
+_FROM_LAB = np.linalg.inv(_TO_LAB)
+_LAB_OFFSET = np.array([16.0, 0.0, 0.0])
+_KNEE = 6 / 29  # where CIELAB's cube root gives way to a straight line
+
+
+def to_lab(rgb: Pixels | Floats) -> Floats:
+    """Levels, 0..255 or somewhat above, to L* (0..100), a* and b*."""
+    encoded = np.asfortranarray(rgb) / 255.0
+    linear = np.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92)
+    xyz = mix(linear, _TO_XYZ)
+    rooted = np.where(xyz > _KNEE**3, np.cbrt(xyz), xyz / (3 * _KNEE**2) + 4 / 29)
+    lab: Floats = mix(rooted, _TO_LAB) - _LAB_OFFSET
+    return lab
+
+
+def from_lab(lab: Floats) -> Floats:
+    """L*, a*, b* to levels. Colours outside the gamut are cut off at 0, but may exceed 255."""
+    rooted = mix(lab + _LAB_OFFSET, _FROM_LAB)
+    xyz = np.where(rooted > _KNEE, rooted * rooted * rooted, 3 * _KNEE**2 * (rooted - 4 / 29))
+    linear = np.maximum(mix(xyz, _FROM_XYZ), 0)
+    return 255 * np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)

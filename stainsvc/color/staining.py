@@ -1,0 +1,39 @@
+"""How some tissue is stained: with what, and how strongly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stainsvc.base.arrays import Floats
+from stainsvc.color.stains import concentrations, unit
+from stainsvc.color.tissue import TissueColors
+
+
+@dataclass(frozen=True, eq=False)
+class Staining:
+    stains: Floats
+    """(2, 3)."""
+    strengths: Floats
+    """(2,) a high percentile of each concentration; NaN for a stain that is not there."""
+
+    def gains_to(self, other: "Staining") -> Floats:
+        """What each concentration must be multiplied by to match; 1 where either lacks the stain."""
+        gains: Floats = np.nan_to_num(other.strengths / self.strengths, nan=1.0)
+        return gains
+
+
+def measure_staining(
+    colors: TissueColors, estimate: Callable[[Floats], Floats], stand_ins: Floats, percentile: float = 99
+) -> Staining:
+    """A stain that is not there takes its row from `stand_ins`, since an estimate would only be noise."""
+    lone = colors.lone_stain
+    if lone is None:
+        stains = estimate(colors.well_stained)
+    else:
+        stains = stand_ins.copy()
+        stains[lone] = unit(np.maximum(colors.well_stained.mean(axis=0), 0))
+    strengths = np.maximum(np.percentile(concentrations(colors.density, stains), percentile, axis=0), 1e-3)
+    if lone is not None:
+        strengths[1 - lone] = np.nan
+    return Staining(stains, strengths)

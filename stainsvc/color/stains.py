@@ -1,0 +1,53 @@
+"""Stain vectors and concentrations.
+
+A stain matrix is (2, 3): unit rows of optical density, hematoxylin first, then eosin or DAB.
+"""
+
+import numpy as np
+
+from stainsvc.base.arrays import Floats, mix
+
+SPARSITY = 0.01
+"""The L1 penalty on concentrations. It also makes the faintest noise on glass count as no stain."""
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scale along the last axis to length 1. A zero vector stays zero."""
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return scaled
+
+
+# Ruifrok and Johnston, Quantification of histochemical staining by color deconvolution, 2001.
+HEMATOXYLIN, EOSIN, DAB = unit(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]]))
+
+
+def angle_between(first: Floats, second: Floats) -> float:
+    """In degrees."""
+    return float(np.degrees(np.arccos(np.clip(unit(first) @ unit(second), -1, 1))))
+
+
+def hematoxylin_first(stains: Floats) -> Floats:
+    """Order two unit stain vectors. Hematoxylin absorbs more red than eosin and DAB do."""
+    return stains if stains[0, 0] >= stains[1, 0] else stains[::-1]
+
+
+def spread_apart(stains: Floats, degrees: float) -> Floats:
+    """Turn two stain vectors away from each other until they are at least `degrees` apart."""
+    if angle_between(stains[0], stains[1]) >= degrees:
+        return stains
+    middle = unit(stains.sum(axis=0))
+    apart = stains[0] - stains[1] + 1e-6 * (HEMATOXYLIN - EOSIN)  # some direction, even for equal vectors
+    apart = unit(apart - (apart @ middle) * middle) * np.tan(np.radians(degrees / 2))
+    return unit(np.maximum(np.array([middle + apart, middle - apart]), 0))
+
+
+def concentrations(density: Floats, stains: Floats, sparsity: float = SPARSITY) -> Floats:
+    """The (N, 2) c >= 0 that minimizes |density - c stains|^2 / 2 + sparsity * sum(c), solved exactly."""
+    pull = mix(density, stains.T) - sparsity
+    lengths = (stains * stains).sum(axis=1)  # squared
+    free = mix(pull, np.linalg.pinv(stains @ stains.T, hermitian=True))
+    # Where one stain would go negative it is 0, and the other explains the pixel alone.
+    alone = np.maximum(pull, 0) / np.maximum(lengths, 1e-12)
+    solved: Floats = np.where(free[:, ::-1] < 0, alone, free)
+    solved[free < 0] = 0
+    return solved

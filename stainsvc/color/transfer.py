@@ -1,0 +1,30 @@
+"""Restaining: separate two stains, scale them, and put them back in other colours."""
+
+import numpy as np
+
+from stainsvc.base.arrays import Floats, Triple, mix
+from stainsvc.color.colormap import ColorMap
+from stainsvc.color.density import from_density, to_density
+from stainsvc.color.stains import concentrations
+
+
+class StainTransfer(ColorMap):
+    source_glass: Triple
+    target_glass: Triple
+    source_stains: tuple[Triple, Triple]
+    target_stains: tuple[Triple, Triple]
+    gains: tuple[float, float]
+    """What each stain's concentration is multiplied by."""
+    keep_residual: bool = True
+    """Keep what the two stains do not explain, such as blood, pigment and ink."""
+
+    def map_colors(self, rgb: Floats) -> Floats:
+        density = to_density(rgb, self.source_glass)
+        source = np.array(self.source_stains)
+        target = np.array(self.target_stains) * np.array(self.gains)[:, np.newaxis]
+        amounts = concentrations(density, source)
+        if not self.keep_residual:
+            return from_density(mix(amounts, target), self.target_glass)
+        # A residual can pull a channel below 0, where more stain would let more light through.
+        restained = np.maximum(density + mix(amounts, target - source), np.minimum(density, 0))
+        return from_density(restained, self.target_glass)

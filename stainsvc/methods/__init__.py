@@ -1,0 +1,1 @@
+"""The plugin contract, the plugin registry and templates."""

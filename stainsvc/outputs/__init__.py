@@ -1,0 +1,1 @@
+"""Pyramids, and the Zarr, TIFF and PNG writers."""

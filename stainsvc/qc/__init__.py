@@ -1,0 +1,1 @@
+"""Quality control: measures, verdicts and reports."""

@@ -1,0 +1,144 @@
+"""Numbers that describe a slide, and what a transform does to it. All come from the slide's sample."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, as_triple, to_levels
+from stainsvc.base.records import Record
+from stainsvc.color.colormap import ColorMap
+from stainsvc.color.estimation import macenko_stains
+from stainsvc.color.lab import to_lab
+from stainsvc.color.staining import measure_staining
+from stainsvc.color.tissue import Stain, TissueColors
+from stainsvc.color.transfer import StainTransfer
+from stainsvc.slides.sample import Sample
+from stainsvc.slides.slide import Slide
+
+_PIXELS = 8192  # enough for every measure to settle within a percent or two
+_WINDOW = 8  # pixels a side, for structure
+_NOISE_VARIANCE = 6.5  # levels squared; smaller differences are not detail
+
+
+class Measures(Record):
+    """None means not applicable: there is no tissue, or nothing was fitted. docs/qc.md defines each."""
+
+    tissue_fraction: float
+    tissue_mm2: float | None
+    ink_fraction: float
+    left_out_fraction: float
+    blur_fraction: float
+    stain: Stain | None
+    glass: Triple
+    glass_seen: bool
+    glass_after: Triple | None = None
+    stain_vectors: tuple[Triple, Triple] | None = None
+    stain_gains: tuple[float, float] | None = None
+    color_before: Triple | None = None
+    color_after: Triple | None = None
+    color_template: Triple | None = None
+    distance_before: float | None = None
+    distance_after: float | None = None
+    nmi_before: float | None = None
+    nmi_after: float | None = None
+    structure: float | None = None
+    clipped_fraction: float | None = None
+
+
+def measure(slide: Slide, sample: Sample, template: TissueColors, transform: ColorMap | None = None) -> Measures:
+    coverage = sample.coverage
+    pixel_area = np.prod(slide.pixel_size) / 1e6 if slide.pixel_size else None  # mm²
+    values: dict[str, object] = {
+        "tissue_fraction": coverage.tissue,
+        "tissue_mm2": pixel_area and coverage.tissue * coverage.scanned * slide.region.area * pixel_area,
+        "ink_fraction": coverage.ink,
+        "left_out_fraction": coverage.left_out,
+        "blur_fraction": coverage.blur,
+        "stain": sample.stain,
+        "glass": sample.glass,
+        "glass_seen": len(sample.glass_pixels) > 0,
+    }
+    if transform is not None:
+        glass = sample.glass_pixels if len(sample.glass_pixels) else to_levels(np.array([sample.glass]))
+        values["glass_after"] = transform(glass).mean(axis=0)
+    if sample.has_tissue:
+        values |= _tissue_measures(sample, template, transform)
+    return Measures.model_validate({name: _rounded(value) for name, value in values.items()})
+
+
+def _tissue_measures(sample: Sample, template: TissueColors, transform: ColorMap | None) -> dict[str, object]:
+    before = TissueColors(pixels=sample.pixels[:_PIXELS], glass=sample.glass)
+    goal = _template_color(template)
+    values = {"color_template": goal, **_color_measures(before.pixels, goal, "before")}
+    if transform is None:
+        return values | {"stain_vectors": measure_staining(before, macenko_stains, sample.textbook_stains).stains}
+    after = TissueColors(pixels=transform(before.pixels), glass=template.glass)
+    if isinstance(transform, StainTransfer):
+        values |= {"stain_vectors": transform.source_stains, "stain_gains": transform.gains}
+    else:
+        source, result = (
+            measure_staining(colors, macenko_stains, sample.textbook_stains) for colors in (before, after)
+        )
+        values |= {"stain_vectors": source.stains, "stain_gains": source.gains_to(result)}
+    return values | {
+        **_color_measures(after.pixels, goal, "after"),
+        "structure": np.mean([structure_kept(patch, transform(patch)) for patch in sample.patches]),
+        "clipped_fraction": np.mean(_clipped(after.pixels) & ~_clipped(before.pixels)),
+    }
+
+
+def _color_measures(pixels: Pixels, goal: Triple, when: str) -> dict[str, object]:
+    color = to_lab(pixels).mean(axis=0)
+    return {
+        f"color_{when}": color,
+        f"distance_{when}": np.linalg.norm(color - goal),
+        f"nmi_{when}": normalized_median_intensity(pixels),
+    }
+
+
+@lru_cache(maxsize=8)
+def _template_color(template: TissueColors) -> Triple:
+    return as_triple(to_lab(template.pixels[:_PIXELS]).mean(axis=0))
+
+
+def normalized_median_intensity(pixels: Pixels) -> float:
+    """NMI of (N, 3) tissue pixels: their median brightness over its 95th percentile."""
+    median, high = np.percentile(_grey(pixels), [50, 95])
+    return float(median / max(high, 1))
+
+
+def structure_kept(before: Pixels, after: Pixels) -> float:
+    """SSIM's contrast and structure terms on grey, once overall contrast is matched.
+
+    1 if detail is kept, near 0 if it is lost, and negative if it is inverted.
+    """
+    first, second = _grey(before), _grey(after)
+    if second.std() < 0.5:
+        return float(first.std() < 1)
+    second = second * (first.std() / second.std())
+    side = min(_WINDOW, *first.shape)
+    rows, columns = first.shape[0] // side, first.shape[1] // side
+    windows = np.stack([first, second])[:, : rows * side, : columns * side].reshape(2, rows, side, columns, side)
+    flat = windows.swapaxes(2, 3).reshape(2, rows * columns, -1)
+    a, b = flat - flat.mean(axis=-1, keepdims=True)
+    covariance, variances = (a * b).mean(axis=-1), (a * a + b * b).mean(axis=-1)
+    # Weighted by detail: flat windows would score 1 whatever happened to the rest.
+    scores = (2 * covariance + _NOISE_VARIANCE) / (variances + _NOISE_VARIANCE)
+    return float(np.average(scores, weights=np.sqrt(variances) + 1e-3))
+
+
+def _grey(rgb: Pixels) -> Floats:
+    grey: Floats = (rgb[..., 0].astype(np.float32) + rgb[..., 1] + rgb[..., 2]) / 3
+    return grey
+
+
+def _clipped(pixels: Pixels) -> Mask:
+    red, green, blue = ((pixels == 0) | (pixels == 255)).T
+    clipped: Mask = red | green | blue
+    return clipped
+
+
+def _rounded(value: object) -> object:
+    if value is None or isinstance(value, bool | str):
+        return value
+    return np.round(np.asarray(value, float), 4).tolist()

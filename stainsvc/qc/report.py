@@ -1,0 +1,74 @@
+"""One slide's QC report, `<stem>.qc.json`. It holds no path, date or scanner metadata."""
+
+import json
+from pathlib import Path
+from typing import Any, Self
+
+from stainsvc.base.choices import Verdict
+from stainsvc.base.errors import InputError, describe
+from stainsvc.base.records import Record
+from stainsvc.base.version import SOFTWARE
+from stainsvc.outputs.provenance import Recipe
+from stainsvc.qc.measures import Measures
+from stainsvc.qc.pictures import Pictures
+from stainsvc.slides.geometry import Region
+from stainsvc.slides.pixel_size import PixelSize
+
+SUFFIX = ".qc.json"
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 64_000_000
+
+
+class SourceFacts(Record):
+    fingerprint: str
+    stamp: str
+    format: str
+    width: int
+    height: int
+    """After cropping."""
+    offset: tuple[int, int]
+    """Where the result's corner lies in the source's level 0."""
+    pixel_size: PixelSize | None
+    magnification: float | None
+    has_profile: bool
+
+
+class Report(Record):
+    format_version: int = FORMAT_VERSION
+    software: str = SOFTWARE
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    """Worst first."""
+    codes: tuple[str, ...]
+    """One for each reason."""
+    output: str | None
+    """The name of the result beside this report; None if nothing was published."""
+    recipe: Recipe
+    source: SourceFacts
+    measures: Measures
+    transform: dict[str, Any] | None
+    """The fitted numbers."""
+    damage: tuple[Region, ...]
+    """The tiles that were filled with glass, in the source's level 0."""
+    timings: dict[str, float]
+    """Seconds by stage."""
+    pictures: Pictures
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=1).encode()
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Raises InputError for a file that is unreadable, foreign or from a newer release."""
+        remedy = "Normalize the slide again with --overwrite."
+        try:
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise ValueError("too large")
+            fields = json.loads(path.read_bytes())
+            if fields["format_version"] > FORMAT_VERSION:
+                raise InputError(path, "the QC report is from a newer stainsvc", "Upgrade stainsvc.")
+            return cls.model_validate(fields)
+        except OSError as error:
+            raise InputError(path, f"cannot read the QC report ({describe(error)})", remedy) from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(path, "is not a QC report, or is a damaged one", remedy) from error

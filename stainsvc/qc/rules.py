@@ -1,0 +1,123 @@
+"""From measures to a verdict, with reasons in a technician's words. docs/qc.md lists the thresholds."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from stainsvc.base.choices import Verdict
+from stainsvc.base.units import counted
+from stainsvc.color.stains import angle_between
+from stainsvc.color.tissue import Stain, TissueColors
+from stainsvc.qc.measures import Measures
+from stainsvc.slides.pixel_size import is_plausible
+from stainsvc.slides.sample import Sample
+from stainsvc.slides.slide import Slide
+
+_LOOK = "Compare the result with the original."
+_OTHER_METHOD = "Try another method or template."
+
+
+class Finding(NamedTuple):
+    verdict: Verdict
+    code: str
+    """Stable, for programs."""
+    reason: str
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    return max((finding.verdict for finding in findings), key=list(Verdict).index, default=Verdict.PASS)
+
+
+def check_source(slide: Slide) -> Iterator[Finding]:
+    """Doubts about the file. Damage is complete only once the slide has been rendered."""
+    info = slide.info
+    if slide.pixel_size and not is_plausible(slide.pixel_size):
+        x, y = slide.pixel_size
+        yield _review("pixel_size", f"A pixel size of {x:.4g} x {y:.4g} µm cannot be right. Set it with --source-mpp.")
+    if info.focal_planes > 1:
+        yield _review("focal_planes", f"The slide has {info.focal_planes} focal planes, and the result has only one.")
+    if slide.damage:
+        first = min(slide.damage, key=lambda tile: (tile.y, tile.x))
+        lost = counted(len(slide.damage), "unreadable tile")
+        yield _review("damage", f"Glass was filled in for {lost}, the first at {first}. Tissue may be missing.")
+    if info.truncation:
+        yield _review("truncated", f"The source is truncated: {info.truncation}.")
+
+
+def check_input(slide: Slide, sample: Sample, template: TissueColors) -> Iterator[Finding]:
+    """Whether there is anything to fit, and whether this template suits it."""
+    coverage = sample.coverage
+    if coverage.dark > 0.5 and not len(sample.glass_pixels):
+        yield _hold("not_brightfield", f"The background is dark, as in fluorescence: this is not {template.stain}.")
+        return
+    if not sample.has_tissue and not slide.info.plain:
+        yield _hold("no_tissue", "No tissue was found. Check that the scan covers the section and is in focus.")
+    if sample.has_tissue and not suits(sample, template):
+        looks = "immunohistochemistry or another blue or brown stain" if sample.stain is Stain.DAB else sample.stain
+        reason = f"This is not {template.stain}, as the template is: it looks like {looks}."
+        yield _hold("wrong_stain", f"{reason} Leave it out, or use a template made from the same stain.")
+    if coverage.ink > 0.15:
+        reason = f"{coverage.ink:.0%} of what is on the glass looks like pen ink. It was left out of the fit"
+        yield _review("ink", f"{reason}, and stays in the picture.")
+
+
+def suits(sample: Sample, template: TissueColors) -> bool:
+    """Hematoxylin alone is an ordinary negative for an immunostain, however purple it is."""
+    is_negative = template.stain is Stain.DAB and sample.stain is Stain.HE and sample.lone_stain == 0
+    return sample.stain is template.stain or is_negative
+
+
+def check_sample(sample: Sample, measures: Measures) -> Iterator[Finding]:
+    """Whether a slide's own tissue was a sound basis for its fit."""
+    is_speck = sample.coverage.tissue < 0.01 and (measures.tissue_mm2 or 0) < 1
+    if len(sample.pixels) < 2000 or is_speck:
+        share = f"{sample.coverage.tissue:.2%} of the area"
+        yield _review("little_tissue", f"There is little tissue ({share}), so its colours may be misjudged. {_LOOK}")
+    if sample.coverage.blur > 0.35:
+        yield _review("blur", f"{sample.coverage.blur:.0%} of the tissue looks out of focus. Consider rescanning.")
+    if sample.stain is Stain.HE and sample.lone_stain is not None:
+        present, absent = ("hematoxylin", "eosin") if sample.lone_stain == 0 else ("eosin", "hematoxylin")
+        yield _review("single_stain", f"This may be a single stain: there is {present} but hardly any {absent}.")
+
+
+def check_output(measures: Measures, template: TissueColors) -> Iterator[Finding]:
+    """What the transform does to the sample, which is what it will do to the slide."""
+    if measures.glass_after and np.abs(np.subtract(measures.glass_after, template.glass)).max() > 8:
+        color = ", ".join(f"{level:.0f}" for level in measures.glass_after)
+        yield _hold("tinted_glass", f"The method tints bare glass, to RGB {color}. {_OTHER_METHOD}")
+    if measures.structure is not None and measures.structure < -0.2:
+        yield _hold("inverted", f"The result is inverted: dark comes out light. {_OTHER_METHOD}")
+    elif measures.structure is not None and measures.structure < 0.8:
+        kept = f"{max(measures.structure, 0):.0%}"
+        yield _hold("structure_lost", f"The result loses structure: only {kept} of the detail is kept. {_OTHER_METHOD}")
+    if (measures.clipped_fraction or 0) > 0.05:
+        share = f"{measures.clipped_fraction:.0%}"
+        yield _review("clipping", f"{share} of the tissue is clipped: pushed to the end of the colour range. {_LOOK}")
+
+
+def check_fit(measures: Measures, template: TissueColors) -> Iterator[Finding]:
+    """Whether the stains and gains are believable, and the template was reached."""
+    if not (measures.stain_vectors and measures.stain_gains and measures.distance_after is not None):
+        return
+    names = ("hematoxylin", "DAB" if template.stain is Stain.DAB else "eosin")
+    for name, found, usual, gain in zip(
+        names, measures.stain_vectors, template.textbook_stains, measures.stain_gains, strict=True
+    ):
+        if angle_between(np.array(found), usual) > 48:
+            reason = f"The fit is implausible: what it took for {name} has quite another colour."
+            yield _hold("implausible_fit", f"{reason} Look for ink, pigment or a different stain.")
+        elif not 1 / 2.9 < gain < 2.9:
+            state = "faint" if gain > 1 else "strong"
+            yield _review("extreme_gain", f"The {name} is very {state} and needed an extreme gain, {gain:.2f}. {_LOOK}")
+    if template.stain is Stain.HE and measures.distance_after > 25:  # an immunostain's colour is its result
+        reason = f"The result is still far from the template: a colour distance of {measures.distance_after:.0f}."
+        yield _review("far_from_template", f"{reason} {_LOOK}")
+
+
+def _hold(code: str, reason: str) -> Finding:
+    return Finding(Verdict.HOLD, code, reason)
+
+
+def _review(code: str, reason: str) -> Finding:
+    return Finding(Verdict.REVIEW, code, reason)

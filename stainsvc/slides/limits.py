@@ -1,0 +1,29 @@
+"""The largest inputs that are accepted. Headers are checked against these before any pixel is decoded."""
+
+from pathlib import Path
+
+from stainsvc.base.errors import InputError
+from stainsvc.slides.geometry import Size
+
+MAX_SIDE = 1_000_000
+MAX_SLIDE_PIXELS = 250_000_000_000  # a whole 75 x 25 mm slide at 0.1 µm is 190 billion
+MAX_IMAGE_PIXELS = 400_000_000  # for whatever is decoded in one piece: a plain image, a tile or a strip
+
+
+def check_slide_size(path: Path, size: Size) -> None:
+    remedy = "The file is probably damaged; export it again."
+    _check(path, size, MAX_SLIDE_PIXELS, "slide", remedy)
+
+
+def check_image_size(path: Path, size: Size, kind: str = "plain image") -> None:
+    _check(path, size, MAX_IMAGE_PIXELS, kind, "Save it as a tiled TIFF, with tiles of 256 to 1024 pixels.")
+
+
+def _check(path: Path, size: Size, max_pixels: int, kind: str, remedy: str) -> None:
+    width, height = size
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE and width * height <= max_pixels):
+        cause = (
+            f"claims a {kind} of {width:,} x {height:,} pixels; "
+            f"the limit is {max_pixels:,} pixels and {MAX_SIDE:,} a side"
+        )
+        raise InputError(path, cause, remedy)

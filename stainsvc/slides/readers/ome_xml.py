@@ -1,0 +1,31 @@
+"""The calibration in OME-XML, which OME-TIFF and OME-Zarr both carry."""
+
+from xml.etree import ElementTree
+
+from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
+
+_MICRONS_PER_UNIT = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+
+
+def read_calibration(xml: str | bytes, image_index: int = 0) -> tuple[PixelSize | None, float | None]:
+    """One image's pixel size and objective magnification, each None if not stated."""
+    root = ElementTree.fromstring(xml)
+    image = root.findall("{*}Image")[image_index]
+    pixels = _attributes(image, "{*}Pixels")
+    x, y = (
+        float(pixels.get(f"PhysicalSize{axis}", 0))
+        * _MICRONS_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
+        for axis in "XY"
+    )
+    objective_id = _attributes(image, "{*}ObjectiveSettings").get("ID")
+    powers = [
+        float(objective.get("NominalMagnification", 0))
+        for objective in root.iterfind("{*}Instrument/{*}Objective")
+        if objective_id in (None, objective.get("ID"))
+    ]
+    return stated_pixel_size(x, y), (powers[0] or None) if len(powers) == 1 else None
+
+
+def _attributes(parent: ElementTree.Element, name: str) -> dict[str, str]:
+    child = parent.find(name)
+    return {} if child is None else child.attrib

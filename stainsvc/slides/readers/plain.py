@@ -1,0 +1,94 @@
+"""Arrays, and plain images through Pillow."""
+
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from PIL import (
+    BmpImagePlugin,
+    GifImagePlugin,
+    Image,
+    Jpeg2KImagePlugin,
+    JpegImagePlugin,
+    PngImagePlugin,
+    WebPImagePlugin,
+)
+
+from stainsvc.base.arrays import Pixels
+from stainsvc.base.errors import UsageError
+from stainsvc.slides.geometry import Region
+from stainsvc.slides.pixel_size import MICRONS_PER_INCH, stated_pixel_size
+from stainsvc.slides.readers.reader import Reader, SlideInfo, to_rgba
+
+# Image.open would also try formats that run other programs, and apply Pillow's own, lower size limit.
+_FORMATS = (
+    PngImagePlugin.PngImageFile,
+    JpegImagePlugin.JpegImageFile,
+    BmpImagePlugin.BmpImageFile,
+    WebPImagePlugin.WebPImageFile,
+    GifImagePlugin.GifImageFile,
+    Jpeg2KImagePlugin.Jpeg2KImageFile,
+)
+
+
+class ArrayReader(Reader):
+    """An (H, W, 3) or (H, W, 4) uint8 array, or a batch of them, which counts as one image."""
+
+    def __init__(self, image: NDArray[Any]) -> None:
+        if image.dtype != np.uint8 or image.ndim not in (3, 4) or image.shape[-1] not in (3, 4) or not image.size:
+            raise UsageError(
+                f"Expected a uint8 RGB image with channels last, but got {image.dtype} of shape {image.shape}."
+            )
+        self._image = image.reshape(-1, *image.shape[-2:])
+        self.info = SlideInfo(format="array", levels=((self._image.shape[1], len(self._image)),), plain=True)
+
+    def read(self, region: Region, level: int = 0) -> Pixels:
+        return to_rgba(self._image[region.slices])
+
+
+class ImageReader(Reader):
+    """Decodes the whole image when it is first read. Pixels stay as stored: EXIF rotation is not applied."""
+
+    def __init__(self, path: Path, image: Image.Image) -> None:
+        self._path = path
+        self._image = image
+        self._pixels: Pixels | None = None
+        self._lock = threading.Lock()
+        dpi = image.info.get("dpi", (0, 0))
+        self.info = SlideInfo(
+            format=str(image.format).lower(),
+            levels=(image.size,),
+            tile_size=image.size,
+            pixel_size=stated_pixel_size(*(MICRONS_PER_INCH / dots if dots else None for dots in dpi)),
+            profile=image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "P") else None,
+            plain=True,
+        )
+
+    def read(self, region: Region, level: int = 0) -> Pixels:
+        with self._lock:
+            if self._pixels is None:
+                self._pixels = self._decode()
+        return self._pixels[region.slices].copy()
+
+    def _decode(self) -> Pixels:
+        if self._image.mode.startswith("I;16"):  # which Pillow would clip rather than scale
+            return to_rgba(np.asarray(self._image)[..., np.newaxis])
+        if self._image.format == "JPEG" and self._image.mode == "RGB":  # Pillow would paint over corrupt data
+            rgba: Pixels = simplejpeg.decode_jpeg(self._path.read_bytes(), "RGBA", strict=True)
+            return rgba
+        return np.asarray(self._image.convert("RGBA"))
+
+    def close(self) -> None:
+        self._image.close()
+
+
+def open_image(path: Path) -> Reader | None:
+    """None if the file is not a plain image."""
+    for image_type in _FORMATS:
+        with suppress(SyntaxError):  # Pillow's word for "not this format"
+            return ImageReader(path, image_type(path))
+    return None

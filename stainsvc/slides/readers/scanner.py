@@ -1,0 +1,125 @@
+"""Scanner formats, through OpenSlide. The tiles of plain TIFF slides are decoded directly, five times as fast."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import openslide
+from tifffile import COMPRESSION, TiffFile, TiffPage
+
+from stainsvc.base.arrays import Pixels
+from stainsvc.slides.geometry import Region, ceil_div
+from stainsvc.slides.limits import check_image_size, check_slide_size
+from stainsvc.slides.pixel_size import stated_pixel_size
+from stainsvc.slides.readers.reader import Reader, SlideInfo
+from stainsvc.slides.readers.tiff_pages import SharedFile, find_truncation, page_grid, segment_size
+from stainsvc.slides.readers.tiles import TileGrid
+
+_TIFF_VENDORS = ("aperio", "generic-tiff", "philips", "leica", "ventana", "trestle", "argos", "huron")
+# Those whose level 0 is the first page, with tiles that neither overlap nor move.
+_DIRECT_VENDORS = ("aperio", "generic-tiff", "philips")
+# Each of these is compared with OpenSlide, pixel for pixel, in the tests.
+_DIRECT_CODECS = (
+    COMPRESSION.JPEG,
+    COMPRESSION.APERIO_JP2000_RGB,
+    COMPRESSION.ADOBE_DEFLATE,
+    COMPRESSION.LZW,
+    COMPRESSION.NONE,
+)
+
+
+def detect_vendor(path: Path) -> str | None:
+    return openslide.OpenSlide.detect_format(path)
+
+
+class ScannerReader(Reader):
+    def __init__(self, path: Path, *, direct: bool = True) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._direct: TileGrid | None = None
+        self._handle = openslide.OpenSlide(path)
+        self._downsamples = self._handle.level_downsamples
+        with ExitStack() as opened:
+            opened.callback(lambda: self._handle.close())
+            self.info = _describe(self._handle)
+            check_slide_size(path, self.info.levels[0])
+            check_image_size(path, self.info.tile_size, "tile")
+            if self.info.format in _TIFF_VENDORS or path.suffix.lower() == ".ndpi":
+                tiff = opened.enter_context(TiffFile(path))
+                self.info = replace(self.info, truncation=find_truncation(tiff), focal_planes=_focal_planes(tiff))
+                if direct and self.info.format in _DIRECT_VENDORS:
+                    self._direct = self._prove_direct(tiff.pages.first, opened)
+            self._opened = opened.pop_all()
+
+    @property
+    def decodes_directly(self) -> bool:
+        return self._direct is not None
+
+    def read(self, region: Region, level: int = 0) -> Pixels:
+        if self._direct and level == 0:
+            return self._direct.read(region)
+        with suppress(openslide.OpenSlideError):
+            return self._read(self._handle, region, level)
+        # After one bad tile a handle fails every call, in every thread, so only a fresh one can tell
+        # whether this region is at fault. The old one closes when its last reader lets go.
+        with self._lock:
+            fresh = openslide.OpenSlide(self._path)
+            pixels = self._read(fresh, region, level)
+            self._handle = fresh
+            return pixels
+
+    def _read(self, handle: openslide.OpenSlide, region: Region, level: int) -> Pixels:
+        scale = self._downsamples[level]
+        corner = round(region.x * scale), round(region.y * scale)
+        return np.array(handle.read_region(corner, level, (region.width, region.height)))
+
+    def _prove_direct(self, page: TiffPage, opened: ExitStack) -> TileGrid | None:
+        """A grid for the page, if it gives exactly OpenSlide's pixels for the most detailed tile."""
+        size = page.imagewidth, page.imagelength
+        if page.compression not in _DIRECT_CODECS or size != self.info.levels[0]:
+            return None
+        file = SharedFile(self._path)
+        opened.callback(file.close)
+        width, height = segment_size(page)
+        row, column = divmod(int(np.argmax(page.databytecounts)), ceil_div(size[0], width))
+        tile = Region(column * width, row * height, width, height).overlap(Region(0, 0, *size))
+        with suppress(Exception):  # a layout or a damaged tile that is better left to OpenSlide
+            grid = page_grid(file, [page])
+            opened.callback(grid.close)
+            if np.array_equal(grid.read(tile), self.read(tile)):
+                return grid
+        return None
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def _describe(handle: openslide.OpenSlide) -> SlideInfo:
+    properties = handle.properties
+    x, y, width, height = (_number(properties, f"bounds-{name}") for name in ("x", "y", "width", "height"))
+    tile_width, tile_height = (_number(properties, f"level[0].tile-{name}") for name in ("width", "height"))
+    profile = handle.color_profile
+    return SlideInfo(
+        format=properties[openslide.PROPERTY_NAME_VENDOR],
+        levels=handle.level_dimensions,
+        tile_size=(round(tile_width) or 256, round(tile_height) or 256),
+        pixel_size=stated_pixel_size(_number(properties, "mpp-x"), _number(properties, "mpp-y")),
+        magnification=_number(properties, "objective-power") or None,
+        profile=profile.tobytes() if profile else None,
+        bounds=Region(int(x), int(y), int(width), int(height)) if width and height else None,
+        focal_planes=int(properties.get("hamamatsu.NoLayers", 1)),
+    )
+
+
+def _number(properties: Mapping[str, str], name: str) -> float:
+    """One of OpenSlide's own properties, or 0."""
+    return float(properties.get(f"openslide.{name}", 0))
+
+
+def _focal_planes(tiff: TiffFile) -> int:
+    """Scanners store each focal plane as a further page of the same size, or as the depth of one page."""
+    largest = max((page.keyframe for page in tiff.pages), key=lambda page: page.imagewidth)
+    return int(largest.imagedepth) * sum(page.shape == largest.shape for page in tiff.pages)

@@ -1,0 +1,157 @@
+"""The one look at a slide from which everything is fitted and checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainsvc.base.arrays import Mask, Pixels, Triple, as_triple, over_glass, to_levels, unpacked
+from stainsvc.color.tissue import TissueColors, interleave
+from stainsvc.slides.geometry import Region
+from stainsvc.slides.labels import Label, is_tissue
+from stainsvc.slides.overview import Overview, make_overview
+from stainsvc.slides.pixel_size import PixelSize
+from stainsvc.slides.points import Points
+from stainsvc.slides.slide import Slide
+from stainsvc.slides.survey import Survey, survey_slide
+
+MAX_PIXELS = 100_000
+PATCH_SIDE = 192
+_PATCHES = 4
+_GLASS_PIXELS = 4096
+_DARK = 50  # levels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """What a slide shows, as shares from 0 to 1."""
+
+    scanned: float
+    """Of the whole area."""
+    tissue: float
+    """Of the scanned area."""
+    ink: float
+    """Of all that is not glass."""
+    left_out: float
+    """Of all that is not glass: folds, dust and edges."""
+    blur: float
+    """Of the tissue."""
+    dark: float
+    """Of the scanned area: nearly black."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sample(TissueColors):
+    """Full-resolution tissue pixels from all over a slide, free of glass and ink. None if it has no tissue."""
+
+    glass_pixels: Pixels = field(repr=False)
+    """(N, 3) stored values of bare glass. Empty where none was seen, and `glass` is then assumed."""
+    pixel_size: PixelSize | None
+    coverage: Coverage
+    patches: tuple[Pixels, ...] = field(repr=False)
+    """A few full-resolution RGB crops of tissue, for whatever needs texture."""
+    overview: Overview = field(repr=False)
+
+    @property
+    def has_tissue(self) -> bool:
+        return len(self.pixels) > 0
+
+    def thinned(self, pool_size: int) -> "Sample":
+        """Only what a pool of so many samples can use, so that a large pool takes no more memory."""
+        return replace(
+            self,
+            pixels=self.pixels[: 2 * MAX_PIXELS // pool_size + 1].copy(),
+            glass_pixels=self.glass_pixels[: _GLASS_PIXELS // pool_size + 1].copy(),
+            patches=(),
+            overview=Overview(self.overview.rgb[:1, :1].copy(), self.overview.marks[:0].copy()),
+        )
+
+
+def sample_slide(slide: Slide, threads: int = 1) -> Sample:
+    """The same slide gives the same sample, at any thread count."""
+    survey = survey_slide(slide, threads)
+    points, labels = survey.points, survey.labels
+    tissue = is_tissue(labels)
+    if _only_specks(tissue, int(points.scanned.sum())):
+        labels = np.where(tissue, np.uint8(Label.LEFT_OUT), labels)
+        tissue = np.zeros_like(tissue)
+    return Sample(
+        pixels=_shuffled(points, tissue, MAX_PIXELS),
+        glass=survey.glass,
+        profile=slide.info.profile,
+        glass_pixels=_shuffled(points, survey.glass_points, _GLASS_PIXELS),
+        pixel_size=slide.pixel_size,
+        coverage=_coverage(survey, labels),
+        patches=_read_patches(slide, points, tissue, survey.glass),
+        overview=make_overview(slide.region, survey, labels),
+    )
+
+
+def pool_samples(samples: Sequence[Sample]) -> Sample:
+    """Several samples with tissue as one, in which each weighs the same and all have the same glass."""
+    seen = [sample for sample in samples if len(sample.glass_pixels)]
+    glass = np.median([sample.glass for sample in seen or samples], axis=0).round(1)
+
+    def under_common_light(sample: Sample, pixels: Pixels) -> Pixels:
+        return to_levels(pixels * (glass / sample.glass)) if len(sample.glass_pixels) else pixels
+
+    profiles = {sample.profile for sample in samples}
+    return replace(
+        samples[0],
+        pixels=interleave([under_common_light(sample, sample.pixels) for sample in samples], MAX_PIXELS),
+        glass=as_triple(glass),
+        glass_pixels=interleave([under_common_light(sample, sample.glass_pixels) for sample in samples], _GLASS_PIXELS),
+        profile=profiles.pop() if len(profiles) == 1 else None,
+    )
+
+
+def _only_specks(tissue: Mask, scanned: int) -> bool:
+    """Too few points, or a sprinkling that nowhere fills half a block."""
+    count = np.count_nonzero(tissue)
+    return bool(count < min(150, scanned / 4) or (count < 0.02 * scanned and tissue.mean(axis=-1).max() < 0.5))
+
+
+@lru_cache(maxsize=2)  # patches of one size come in thousands
+def _permutation(count: int) -> NDArray[np.int64]:
+    return np.random.RandomState(0).permutation(count)  # whose stream, unlike Generator's, never changes
+
+
+def _shuffled(points: Points, chosen: Mask, limit: int) -> Pixels:
+    """All points are shuffled before any are chosen, so that leaving some out does not reorder the rest."""
+    order = _permutation(chosen.size)
+    picks = order[chosen.ravel()[order]][:limit]
+    return np.ascontiguousarray(unpacked(points.words.ravel()[picks])[:, :3])
+
+
+def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
+    counts = [int(np.count_nonzero(labels == label)) for label in Label]
+    tissue = counts[Label.TISSUE] + counts[Label.BLURRED]
+    marked = max(sum(counts[Label.TISSUE :]), 1)
+    scanned = labels.size - counts[Label.UNSCANNED] + survey.blank_points
+    dark = int(
+        np.count_nonzero(survey.points.scanned & ((survey.points.rgb < _DARK).sum(axis=-1, dtype=np.uint8) >= 2))
+    )
+    return Coverage(
+        scanned=scanned / survey.all_points,
+        tissue=tissue / max(scanned, 1),
+        ink=counts[Label.INK] / marked,
+        left_out=counts[Label.LEFT_OUT] / marked,
+        blur=(counts[Label.BLURRED] + counts[Label.WASH]) / max(tissue + counts[Label.WASH], 1),
+        dark=dark / max(scanned, 1),
+    )
+
+
+def _read_patches(slide: Slide, points: Points, tissue: Mask, glass: Triple) -> tuple[Pixels, ...]:
+    """Crops around blocks that are rich in tissue, spread over all such blocks."""
+    richness = tissue.sum(axis=-1)
+    rich = points.block_corners()[richness >= max(0.8 * richness.max(), 1)]
+    width, height = min(PATCH_SIDE, slide.region.width), min(PATCH_SIDE, slide.region.height)
+    count = min(_PATCHES, len(rich), max(1, slide.region.area // (4 * PATCH_SIDE**2)))
+    patches = []
+    for index in range(count):
+        corner = rich[(2 * index + 1) * len(rich) // (2 * count)] - PATCH_SIDE // 3
+        x, y = np.clip(corner, 0, (slide.region.width - width, slide.region.height - height)).tolist()
+        patches.append(over_glass(slide.read(Region(x, y, width, height)), glass))
+    return tuple(patches)
