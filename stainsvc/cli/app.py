@@ -1,5 +1,6 @@
 """The `stainsvc` command."""
 
+import gc
 import logging
 import os
 import signal
@@ -50,8 +51,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("tifffile").disabled = True  # it logs the damage that we report in our own words
+    gc.set_threshold(200_000)  # importing makes that many objects; collecting among them wastes a tenth of start-up
     try:
         app(prog_name="stainsvc")
     except StainsvcError as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # nor is there any point in collecting on the way out

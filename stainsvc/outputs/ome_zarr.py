@@ -1,8 +1,8 @@
 """OME-Zarr, in the one dialect that QuPath 0.6 and 0.7 open as calibrated RGB.
 
-That is Zarr 2 with NGFF 0.4, axes cyx, Blosc without filters, one channel to a chunk, and an OME-XML
-file naming the channels exactly Red, Green and Blue. Chunks are encoded and written directly, which
-costs a quarter of going through an array interface.
+That is Zarr 2 with NGFF 0.4, axes cyx, Blosc without filters, and an OME-XML file naming the channels
+exactly Red, Green and Blue. A chunk holds all three channels, since files are dear on shared storage.
+Chunks are encoded and written directly, which costs a quarter of going through an array interface.
 """
 
 import json
@@ -22,7 +22,7 @@ from stainsvc.outputs.pyramid import CHUNK, Chunk
 from stainsvc.outputs.writer import EncodedTile, OutputInfo, Writer
 
 _CHANNELS = {"Red": "FF0000", "Green": "00FF00", "Blue": "0000FF"}
-_BLOSC = {"id": "blosc", "cname": "lz4", "clevel": 1, "shuffle": 0, "blocksize": 0}
+_BLOSC = {"id": "blosc", "cname": "lz4", "clevel": 1, "shuffle": 0, "blocksize": 1 << 18}
 _FILL = 255
 _GROUP = {"zarr_format": 2}
 
@@ -37,8 +37,7 @@ class OmeZarrWriter(Writer):
         self._folders = [path, path / "OME"]
         for level, array in self._arrays.items():
             _, rows = info.pyramid.grid(level)
-            self._folders += [array, *(array / str(channel) for channel in range(3))]
-            self._folders += [array / str(channel) / str(row) for channel in range(3) for row in range(rows)]
+            self._folders += [array, array / "0", *(array / f"0/{row}" for row in range(rows))]
         for folder in self._folders:
             folder.mkdir()
 
@@ -47,11 +46,15 @@ class OmeZarrWriter(Writer):
         if rgba.shape[:2] != (CHUNK, CHUNK):
             planes.fill(_FILL)
         _split_channels(packed(rgba), planes)
-        for channel, plane in enumerate(planes):
-            data = imagecodecs.blosc_encode(
-                plane, _BLOSC["clevel"], compressor=_BLOSC["cname"], shuffle=_BLOSC["shuffle"], numthreads=1
-            )
-            self._save(self._arrays[chunk.level] / f"{channel}/{chunk.row}/{chunk.column}", data)
+        data = imagecodecs.blosc_encode(
+            planes,
+            _BLOSC["clevel"],
+            compressor=_BLOSC["cname"],
+            shuffle=_BLOSC["shuffle"],
+            blocksize=_BLOSC["blocksize"],
+            numthreads=1,
+        )
+        self._save(self._arrays[chunk.level] / f"0/{chunk.row}/{chunk.column}", data)
         return []
 
     def finish(self, apex: Pixels) -> None:
@@ -89,7 +92,7 @@ def _array_metadata(info: OutputInfo, level: int) -> dict[str, Any]:
     return {
         "zarr_format": 2,
         "shape": [3, height, width],
-        "chunks": [1, CHUNK, CHUNK],
+        "chunks": [3, CHUNK, CHUNK],
         "dtype": "|u1",
         "compressor": _BLOSC,
         "fill_value": _FILL,

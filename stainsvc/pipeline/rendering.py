@@ -5,6 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from stainsvc.base.arrays import Pixels, Triple
 from stainsvc.base.choices import Format, Levels
 from stainsvc.base.errors import InputError
@@ -80,6 +82,9 @@ def render(
     parts in order and builds the few levels above them, so memory does not depend on the slide's size.
     """
     pyramid = layout.pyramid
+    # glibc keeps freed blocks for reuse only up to the largest size it has seen freed. Without this, every
+    # chunk's buffers go back to the system and are faulted in again, which costs a twentieth of the time.
+    np.empty(30_000_000, np.uint8)
 
     def read_normalized(region: Region) -> Pixels:
         rgba = slide.read(region)
