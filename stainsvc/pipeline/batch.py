@@ -44,6 +44,7 @@ class Shard(NamedTuple):
 class Batch:
     job: Job
     out_dir: Path
+    shard: Shard | None
     settled: list[Result]
     """Inputs that were refused, or are already done."""
     tasks: list[Task]
@@ -56,7 +57,7 @@ class Batch:
         planner = Planner(job, sources, out_dir)
         planned = [planner.plan(source) for source in (shard.pick(sources) if shard else sources)]
         settled = [item for item in planned if isinstance(item, Result)]
-        return cls(job, out_dir, settled, [item for item in planned if isinstance(item, Task)])
+        return cls(job, out_dir, shard, settled, [item for item in planned if isinstance(item, Task)])
 
     @property
     def expected_bytes(self) -> int:
@@ -76,7 +77,7 @@ class Batch:
                     done += 1
                     yield result
         except OutputError as error:
-            yield from (Result(input=task.source.path, error=error) for task in self.tasks[done:])
+            yield from (Result(source=task.source, error=error) for task in self.tasks[done:])
 
     def _check_free_space(self) -> None:
         free, needed = self.free_bytes(), self.expected_bytes

@@ -53,12 +53,10 @@ class Planner:
             task = self._task_for(source)
             return check_existing(task, self._job.settings.overwrite) or task
         except StainsvcError as error:
-            return Result(input=source.path, error=error)
+            return Result(source=source, error=error)
         except OSError as error:
             path = error.filename or source.path
-            return Result(
-                input=source.path, error=InputError(path, describe(error), "Check the path and its permissions.")
-            )
+            return Result(source=source, error=InputError(path, describe(error), "Check the path and its permissions."))
 
     def _task_for(self, source: Source) -> Task:
         with self._job.open(source) as slide:
@@ -115,7 +113,7 @@ def check_existing(task: Task, overwrite: bool) -> Result | None:
     if not (exists and report and report_holds and report.output):
         return None  # another format of the same result, or a run that died before writing the report
     return Result(
-        input=task.source.path,
+        source=task.source,
         output=task.output,
         verdict=report.verdict,
         reasons=report.reasons,

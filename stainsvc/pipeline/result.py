@@ -1,15 +1,16 @@
 """How one input ended."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 
 from stainsvc.base.choices import Verdict
 from stainsvc.base.errors import StainsvcError
+from stainsvc.slides.sources import Source
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    input: Path
+    source: Source = field(repr=False)
     output: Path | None = None
     """None if the slide was held or failed."""
     verdict: Verdict | None = None
@@ -23,3 +24,12 @@ class Result:
     """The output was already there, from the same source and recipe."""
     error: StainsvcError | None = None
     seconds: float = 0.0
+
+    @property
+    def input(self) -> Path:
+        return self.source.path
+
+    @property
+    def name(self) -> PurePosixPath:
+        """Of the output and the report, relative to the output folder and without an extension."""
+        return self.source.name

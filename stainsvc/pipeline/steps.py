@@ -43,17 +43,19 @@ class SlideRun:
 
     def run(self) -> Result:
         """Whatever goes wrong is returned as the result's error, and leaves nothing behind."""
-        started, path = time.perf_counter(), self._task.source.path
+        started, source = time.perf_counter(), self._task.source
         try:
             result = self._run()
         except StainsvcError as error:
-            result = Result(input=path, error=error)
+            result = Result(source=source, error=error)
         except OSError as error:  # reading reports its own errors, so this is from writing
-            result = Result(input=path, error=cannot_write(self._task.output, error))
+            result = Result(source=source, error=cannot_write(self._task.output, error))
         except Exception as error:  # noqa: BLE001 - one slide must not end a batch
-            failure = InputError(path, f"failed unexpectedly ({describe(error)})", "Please report this as a bug.")
+            failure = InputError(
+                source.path, f"failed unexpectedly ({describe(error)})", "Please report this as a bug."
+            )
             failure.__cause__ = error
-            result = Result(input=path, error=failure)
+            result = Result(source=source, error=failure)
         finally:
             discard(self._draft)
         return replace(result, seconds=time.perf_counter() - started)
@@ -121,9 +123,7 @@ class SlideRun:
         task = self._task
         if done := check_existing(task, self._job.settings.overwrite):
             return done  # another run got there first
-        result = Result(
-            input=task.source.path, verdict=report.verdict, reasons=report.reasons, offset=report.source.offset
-        )
+        result = Result(source=task.source, verdict=report.verdict, reasons=report.reasons, offset=report.source.offset)
         if report.output is None and task.output.exists():
             return replace(result, reasons=(*report.reasons, "The earlier result and its report were kept."))
         report_draft: Path = self._staging.new_path()
