@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from stainsvc.base.errors import InputError, StainsvcError, describe
-from stainsvc.slides.readers.reader import Reader
-from stainsvc.slides.sources import Source
+from stainsvc.slides.readers.reader import COPY_AGAIN, Reader
+from stainsvc.slides.sources import Source, is_zarr
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_COPY_AGAIN = "If it was still being copied, wait and run again; otherwise copy or export it again."
 
 
 def open_reader(source: Source) -> Reader:
@@ -21,17 +20,21 @@ def open_reader(source: Source) -> Reader:
     except PermissionError as error:
         raise InputError(source.path, "permission denied", "Get read access to it.") from error
     except Exception as error:  # on a broken file, each library raises what it likes
-        raise InputError(source.path, f"is truncated or damaged ({describe(error)})", _COPY_AGAIN) from error
+        raise InputError(source.path, f"is truncated or damaged ({describe(error)})", COPY_AGAIN) from error
 
 
 def _choose_reader(path: Path) -> Reader:
     # Each library is imported only for its own files: together they take a second to load.
+    if is_zarr(path):
+        from stainsvc.slides.readers.ome_zarr import ZarrReader
+
+        return ZarrReader(path)
     if path.is_dir():
         raise InputError(path, "the folder holds no slides or images", "Check the path.")
     with path.open("rb") as file:
         signature = file.read(4)
     if not signature:
-        raise InputError(path, "the file is empty", _COPY_AGAIN)
+        raise InputError(path, "the file is empty", COPY_AGAIN)
     if signature in _TIFF_SIGNATURES:
         return _open_tiff(path)
 

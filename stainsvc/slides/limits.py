@@ -15,8 +15,16 @@ def check_slide_size(path: Path, size: Size) -> None:
     _check(path, size, MAX_SLIDE_PIXELS, "slide", remedy)
 
 
-def check_image_size(path: Path, size: Size, kind: str = "plain image") -> None:
-    _check(path, size, MAX_IMAGE_PIXELS, kind, "Save it as a tiled TIFF, with tiles of 256 to 1024 pixels.")
+def check_image_size(path: Path, size: Size, kind: str = "plain image", planes: int = 1) -> None:
+    """For pixels that are decoded in one piece, `planes` deep."""
+    kind = kind if planes == 1 else f"{kind} with {planes:,} planes"
+    _check(
+        path,
+        size,
+        MAX_IMAGE_PIXELS // max(planes, 1),
+        kind,
+        "Save it as a tiled TIFF, with tiles of 256 to 1024 pixels.",
+    )
 
 
 def _check(path: Path, size: Size, max_pixels: int, kind: str, remedy: str) -> None:

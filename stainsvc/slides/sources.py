@@ -56,6 +56,10 @@ def find_sources(inputs: Iterable[Path], skip: Path | None = None) -> list[Sourc
     return list(sources.values())
 
 
+def is_zarr(path: Path) -> bool:
+    return path.is_dir() and path.suffix.lower() == ".zarr"
+
+
 def _walk(root: Path, skip: Path | None) -> Iterator[Source]:
     skipped = skip.resolve() if skip else None
     for parent, folders, files in os.walk(root):

@@ -11,6 +11,9 @@ from stainsvc.base.arrays import Pixels, with_alpha
 from stainsvc.slides.geometry import Region, Size
 from stainsvc.slides.pixel_size import PixelSize
 
+AS_RGB = "Export it as an 8-bit RGB tiled TIFF or OME-TIFF."
+COPY_AGAIN = "If it was still being copied, wait and run again; otherwise copy or export it again."
+
 
 @dataclass(frozen=True, kw_only=True)
 class SlideInfo:
