@@ -8,6 +8,7 @@ from stainsvc.slides.geometry import Size
 MAX_SIDE = 1_000_000
 MAX_SLIDE_PIXELS = 250_000_000_000  # a whole 75 x 25 mm slide at 0.1 µm is 190 billion
 MAX_IMAGE_PIXELS = 400_000_000  # for whatever is decoded in one piece: a plain image, a tile or a strip
+MAX_PLANES = 100_000  # focal planes, channels and time points together
 
 
 def check_slide_size(path: Path, size: Size) -> None:
@@ -25,6 +26,11 @@ def check_image_size(path: Path, size: Size, kind: str = "plain image", planes: 
         kind,
         "Save it as a tiled TIFF, with tiles of 256 to 1024 pixels.",
     )
+
+
+def check_plane_count(path: Path, count: int) -> None:
+    if count > MAX_PLANES:
+        raise InputError(path, f"claims {count:,} planes; the limit is {MAX_PLANES:,}", "Export one focal plane.")
 
 
 def _check(path: Path, size: Size, max_pixels: int, kind: str, remedy: str) -> None:

@@ -27,7 +27,7 @@ class Slide:
         self.info = info = reader.info
         self.pixel_size = (mpp, mpp) if mpp else info.pixel_size
         whole = Region(0, 0, *info.levels[0])
-        self.crop = info.bounds.overlap(whole) if crop and info.bounds else whole
+        self.crop = info.bounds.overlap(whole) if crop and info.bounds and info.bounds.overlap(whole).area else whole
         """The part of the source's level 0 that this slide shows."""
         self.region = Region(0, 0, self.crop.width, self.crop.height)
         self.damage: set[Region] = set()

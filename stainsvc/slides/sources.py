@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import xxhash
 
-_SUFFIXES = {
-    *(".svs", ".ndpi", ".scn", ".bif", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".svslide"),
-    *(".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".jp2"),
-}
-_LITTER_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information"}
+from stainsvc.slides import parts
+from stainsvc.slides.file_types import SUFFIXES, is_dicom, is_file, is_folder, is_litter, is_zarr
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,7 @@ class Source:
     name: PurePosixPath
     """Of the outputs, relative to the output folder and without an extension."""
     files: tuple[Path, ...]
-    """Every file that the slide's pixels depend on, in a stable order."""
+    """Every file that the slide's pixels depend on, in a stable order. Opening it names any that is missing."""
 
     def fingerprint(self) -> str:
         """A hash of the whole content. It is the same for any copy, under any name."""
@@ -39,42 +36,134 @@ class Source:
 
 
 def source_at(path: Path) -> Source:
-    """The one slide at `path`. If there is none, opening the result says why."""
-    return Source(path, PurePosixPath(_stem(path)), (path,))
+    """The one slide at `path`, which may be the folder of a DICOM series. If there is none, opening it says why."""
+    finder = _Finder()
+    if _may_hold_slides(path) and len(series := {each.name: each for each in finder.series_in(path).values()}) == 1:
+        return series.popitem()[1]
+    return finder.source(path)
 
 
 def find_sources(inputs: Iterable[Path], skip: Path | None = None) -> list[Source]:
     """Each file given, and the slides under each folder given, leaving out the folder `skip`.
 
-    A folder without slides is listed as a source itself, so that it gets its error in turn.
+    A folder without slides, or one that cannot be listed, is a source itself, so that it gets its error in turn.
     """
+    finder = _Finder(skip)
     sources: dict[Path, Source] = {}
     for given in inputs:
-        found = list(_walk(given, skip)) if given.is_dir() else []
-        for source in found or [source_at(given)]:
-            sources.setdefault(source.path.absolute(), source)
-    return list(sources.values())
+        found = list(finder.walk(given)) if _may_hold_slides(given) else []
+        for source in found or [finder.source(given)]:
+            sources.setdefault(_place(source.path), source)
+    # A VMS slide's JPEGs look like plain images, whether a walk or the shell's wildcard came across them.
+    taken = {
+        _place(file)
+        for source in sources.values()
+        if source.path in source.files
+        for file in source.files
+        if file != source.path
+    }
+    return [source for place, source in sources.items() if place not in taken]
 
 
-def is_zarr(path: Path) -> bool:
-    return path.is_dir() and path.suffix.lower() == ".zarr"
+class _Finder:
+    """Reads the DICOM headers of each folder once, however many of its files are asked about."""
+
+    def __init__(self, skip: Path | None = None) -> None:
+        self._skip = _real(skip) if skip else None
+        self._series: dict[Path, dict[str, Source]] = {}
+
+    def source(self, path: Path) -> Source:
+        if is_dicom(path) and (series := self.series_in(path.parent).get(path.name)):
+            return series
+        if is_zarr(path):
+            return Source(path, _name(path), parts.zarr_files(path) or (path,))
+        if parts.is_mirax_folder(path):
+            path = parts.mirax_file(path)
+        return Source(path, _name(path), (path, *parts.companions(path)))
+
+    def series_in(self, folder: Path) -> dict[str, Source]:
+        """The slide that each DICOM file in a folder belongs to, by the file's name."""
+        if folder not in self._series:
+            self._series[folder] = {}
+            try:
+                paths = [path for path in _listing(folder) if is_dicom(path)]
+            except OSError:  # then each file stands alone
+                paths = []
+            if paths:
+                from stainsvc.slides.readers.dicom_series import group_series
+
+                for key, files in group_series(paths).items():
+                    name = f"{_real(folder).name or 'series'}-{xxhash.xxh3_64_hexdigest(os.fsencode(key))[:8]}"
+                    source = Source(files[0], PurePosixPath(name), files)
+                    self._series[folder] |= {file.name: source for file in files}
+        return self._series[folder]
+
+    def walk(self, root: Path) -> Iterator[Source]:
+        real_root = _real(root)
+        seen = {self._skip}
+        pending = [(root, PurePosixPath())]
+        while pending:
+            folder, prefix = pending.pop()
+            try:
+                listing = _listing(folder)
+            except OSError:
+                yield Source(folder, prefix if prefix.name else _name(folder), (folder,))
+                continue
+            subfolders = []
+            for path in listing:
+                if not is_folder(path):
+                    yield from self._found_file(path, prefix)
+                    continue
+                real = _real(path)
+                # A link into the tree would repeat slides, and one to a folder above would bring in the neighbours.
+                if real in seen or (path.is_symlink() and _are_nested(real, real_root) and _may_hold_slides(path)):
+                    continue
+                if _may_hold_slides(path):
+                    seen.add(real)
+                    subfolders.append((path, prefix / path.name))
+                else:
+                    yield _under(prefix, self.source(path))
+            pending += reversed(subfolders)
+
+    def _found_file(self, path: Path, prefix: PurePosixPath) -> Iterator[Source]:
+        if series := self.series_in(path.parent).get(path.name):
+            if series.path.name == path.name:
+                yield _under(prefix.parent, series)  # its name already holds that of its folder
+        elif path.suffix.lower() in SUFFIXES or (_is_broken_link(path) and not path.suffix):
+            yield _under(prefix, self.source(path))
 
 
-def _walk(root: Path, skip: Path | None) -> Iterator[Source]:
-    skipped = skip.resolve() if skip else None
-    for parent, folders, files in os.walk(root):
-        folder = Path(parent)
-        folders[:] = sorted(name for name in folders if not _is_litter(name) and (folder / name).resolve() != skipped)
-        for name in sorted(files):
-            path = folder / name
-            if path.suffix.lower() in _SUFFIXES and not _is_litter(name):
-                yield Source(path, PurePosixPath(*folder.relative_to(root).parts, _stem(path)), (path,))
+def _may_hold_slides(path: Path) -> bool:
+    """Whether this is a folder, and not one that is a slide itself."""
+    return is_folder(path) and not is_zarr(path) and not parts.is_mirax_folder(path)
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _LITTER_FOLDERS
+def _listing(folder: Path) -> list[Path]:
+    return sorted((path for path in folder.iterdir() if not is_litter(path.name)), key=lambda path: path.name)
 
 
-def _stem(path: Path) -> str:
-    stem = path.absolute().stem
-    return stem[:-4] if stem.lower().endswith(".ome") and len(stem) > 4 else stem
+def _is_broken_link(path: Path) -> bool:
+    """It may have led to a folder of slides, on a share that is not mounted."""
+    return os.path.islink(path) and not is_file(path)  # noqa: PTH114 - Path's own raises without permission
+
+
+def _are_nested(first: Path, second: Path) -> bool:
+    return first.is_relative_to(second) or second.is_relative_to(first)
+
+
+def _under(prefix: PurePosixPath, source: Source) -> Source:
+    return replace(source, name=prefix / source.name)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # unlike Path.resolve, this does not raise on a loop of links
+
+
+def _place(path: Path) -> Path:
+    """The same for every spelling of a path. A link keeps its own name, under which it is a slide of its own."""
+    return _real(path) if path.name in ("", "..") else _real(path.parent) / path.name
+
+
+def _name(path: Path) -> PurePosixPath:
+    stem = _place(path).stem
+    return PurePosixPath(stem[:-4] if stem.lower().endswith(".ome") and len(stem) > 4 else stem)

@@ -1,5 +1,6 @@
-"""The calibration in OME-XML, which OME-TIFF and OME-Zarr both carry."""
+"""What is needed of OME-XML, which OME-TIFF and OME-Zarr both carry."""
 
+import math
 from xml.etree import ElementTree
 
 from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
@@ -24,6 +25,12 @@ def read_calibration(xml: str | bytes, image_index: int = 0) -> tuple[PixelSize 
         if objective_id in (None, objective.get("ID"))
     ]
     return stated_pixel_size(x, y), (powers[0] or None) if len(powers) == 1 else None
+
+
+def count_planes(xml: str | bytes) -> int:
+    """How many planes all the images together claim."""
+    images = ElementTree.fromstring(xml).iterfind("{*}Image/{*}Pixels")
+    return sum(math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "ZCT") for pixels in images)
 
 
 def _attributes(parent: ElementTree.Element, name: str) -> dict[str, str]:

@@ -11,11 +11,12 @@ from zarr.storage import LocalStore
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError
+from stainsvc.slides.file_types import has_zarr_group
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.limits import check_image_size, check_slide_size
 from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
 from stainsvc.slides.readers.ome_xml import read_calibration
-from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, Reader, SlideInfo, is_picture, to_rgba
+from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, Reader, SlideInfo, is_picture, rgb_profile, to_rgba
 from stainsvc.slides.readers.tiles import TileGrid
 
 _MICRONS_PER_UNIT = {"nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3, "centimeter": 1e4, "meter": 1e6}
@@ -28,7 +29,7 @@ class ZarrReader(Reader):
     """The largest image in the store, and its middle focal plane."""
 
     def __init__(self, path: Path) -> None:
-        if not any((path / name).is_file() for name in (".zgroup", "zarr.json")):
+        if not has_zarr_group(path):
             raise InputError(path, "is not an OME-Zarr image: it has neither .zgroup nor zarr.json", COPY_AGAIN)
         root = zarr.open_group(LocalStore(path, read_only=True), mode="r", use_consolidated=False)
         images = [_Image(path, group) for group in _image_groups(path, root)]
@@ -36,14 +37,14 @@ class ZarrReader(Reader):
         levels = [image.level(index) for index in range(image.level_count)]
         xml, profile = path / "OME" / "METADATA.ome.xml", path / "OME" / "profile.icc"
         pixel_size, power = read_calibration(xml.read_bytes(), images.index(image)) if xml.is_file() else (None, None)
-        self._grids = [TileGrid(level.chunk_size, level.chunk) for level in levels]
+        self._grids = [TileGrid(level.size, level.chunk_size, level.chunk) for level in levels]
         self.info = SlideInfo(
             format="ome-zarr",
             levels=tuple(level.size for level in levels),
             tile_size=levels[0].chunk_size,
             pixel_size=image.pixel_size() or pixel_size,
             magnification=power,
-            profile=profile.read_bytes() if profile.is_file() else None,
+            profile=rgb_profile(profile.read_bytes()) if profile.is_file() else None,
             focal_planes=levels[0].planes,
         )
 

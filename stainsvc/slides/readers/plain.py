@@ -1,6 +1,7 @@
 """Arrays, and plain images through Pillow."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import (
     BmpImagePlugin,
     GifImagePlugin,
-    Image,
+    ImageFile,
     Jpeg2KImagePlugin,
     JpegImagePlugin,
     PngImagePlugin,
@@ -22,7 +23,7 @@ from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import UsageError
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.pixel_size import MICRONS_PER_INCH, stated_pixel_size
-from stainsvc.slides.readers.reader import Reader, SlideInfo, to_rgba
+from stainsvc.slides.readers.reader import Reader, SlideInfo, rgb_profile, to_rgba
 
 # Image.open would also try formats that run other programs, and apply Pillow's own, lower size limit.
 _FORMATS = (
@@ -53,9 +54,9 @@ class ArrayReader(Reader):
 class ImageReader(Reader):
     """Decodes the whole image when it is first read. Pixels stay as stored: EXIF rotation is not applied."""
 
-    def __init__(self, path: Path, image: Image.Image) -> None:
+    def __init__(self, path: Path, image: ImageFile.ImageFile) -> None:
         self._path = path
-        self._image = image
+        self._image_type: Callable[[Path], ImageFile.ImageFile] = type(image)
         self._pixels: Pixels | None = None
         self._lock = threading.Lock()
         dpi = image.info.get("dpi", (0, 0))
@@ -64,7 +65,7 @@ class ImageReader(Reader):
             levels=(image.size,),
             tile_size=image.size,
             pixel_size=stated_pixel_size(*(MICRONS_PER_INCH / dots if dots else None for dots in dpi)),
-            profile=image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "P") else None,
+            profile=rgb_profile(image.info.get("icc_profile")),
             plain=True,
         )
 
@@ -75,20 +76,25 @@ class ImageReader(Reader):
         return self._pixels[region.slices].copy()
 
     def _decode(self) -> Pixels:
-        if self._image.mode.startswith("I;16"):  # which Pillow would clip rather than scale
-            return to_rgba(np.asarray(self._image)[..., np.newaxis])
-        if self._image.format == "JPEG" and self._image.mode == "RGB":  # Pillow would paint over corrupt data
-            rgba: Pixels = simplejpeg.decode_jpeg(self._path.read_bytes(), "RGBA", strict=True)
-            return rgba
-        return np.asarray(self._image.convert("RGBA"))
-
-    def close(self) -> None:
-        self._image.close()
+        # Opened anew each time: after one failure, Pillow hands out the half-decoded image without complaint.
+        with self._image_type(self._path) as image:
+            image.verify()  # a PNG's checksums, which decoding skips
+        with self._image_type(self._path) as image:
+            if image.mode.startswith("I;16"):  # which Pillow would clip rather than scale
+                return to_rgba(np.asarray(image)[..., np.newaxis])
+            if image.format == "JPEG":  # Pillow would paint over corrupt data
+                is_cmyk = image.mode == "CMYK"
+                pixels: Pixels = simplejpeg.decode_jpeg(
+                    self._path.read_bytes(), "CMYK" if is_cmyk else "RGBA", strict=True
+                )
+                if not is_cmyk:  # whether inks are stored inverted, only Pillow knows
+                    return pixels
+            return np.asarray(image.convert("RGBA"))
 
 
 def open_image(path: Path) -> Reader | None:
     """None if the file is not a plain image."""
     for image_type in _FORMATS:
-        with suppress(SyntaxError):  # Pillow's word for "not this format"
-            return ImageReader(path, image_type(path))
+        with suppress(SyntaxError), image_type(path) as image:  # that error is Pillow's word for "not this format"
+            return ImageReader(path, image)
     return None

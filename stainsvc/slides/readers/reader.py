@@ -8,11 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Pixels, with_alpha
+from stainsvc.base.errors import InputError
 from stainsvc.slides.geometry import Region, Size
 from stainsvc.slides.pixel_size import PixelSize
 
+ALL_PARTS = "Copy the slide again with all its files."
 AS_RGB = "Export it as an 8-bit RGB tiled TIFF or OME-TIFF."
 COPY_AGAIN = "If it was still being copied, wait and run again; otherwise copy or export it again."
+
+
+class ColorModelError(InputError):
+    """A reader does not know how this file stores its colours. Another may."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +55,11 @@ class Reader(ABC):
 
     def close(self) -> None:  # noqa: B027 - most readers hold nothing open
         """Release files. Not safe while another thread reads."""
+
+
+def rgb_profile(profile: bytes | None) -> bytes | None:
+    """An ICC profile, unless it describes grey or CMYK values, which are read as RGB."""
+    return profile if profile and profile[16:20] == b"RGB " else None
 
 
 def is_picture(dtype: np.dtype[Any] | None, channels: int) -> bool:

@@ -1,5 +1,6 @@
 """Scanner formats, through OpenSlide. The tiles of plain TIFF slides are decoded directly, five times as fast."""
 
+import re
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -8,19 +9,23 @@ from pathlib import Path
 
 import numpy as np
 import openslide
+from PIL import ImageCms
 from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.slides.geometry import Region, ceil_div
 from stainsvc.slides.limits import check_image_size, check_slide_size
 from stainsvc.slides.pixel_size import stated_pixel_size
-from stainsvc.slides.readers.reader import Reader, SlideInfo
-from stainsvc.slides.readers.tiff_pages import SharedFile, find_truncation, page_grid, segment_size
+from stainsvc.slides.readers.reader import Reader, SlideInfo, rgb_profile
+from stainsvc.slides.readers.shared_file import SharedFile
+from stainsvc.slides.readers.tiff_pages import find_truncation, page_grid, segment_size
 from stainsvc.slides.readers.tiles import TileGrid
+
+ScannerError = openslide.OpenSlideError
 
 _TIFF_VENDORS = ("aperio", "generic-tiff", "philips", "leica", "ventana", "trestle", "argos", "huron")
 # Those whose level 0 is the first page, with tiles that neither overlap nor move.
-_DIRECT_VENDORS = ("aperio", "generic-tiff", "philips")
+_DIRECT_VENDORS = ("aperio", "philips")
 # Each of these is compared with OpenSlide, pixel for pixel, in the tests.
 _DIRECT_CODECS = (
     COMPRESSION.JPEG,
@@ -42,6 +47,9 @@ class ScannerReader(Reader):
         self._direct: TileGrid | None = None
         self._handle = openslide.OpenSlide(path)
         self._downsamples = self._handle.level_downsamples
+        # OpenSlide lists the focal planes of an Aperio slide as further levels of the same size.
+        sizes = self._handle.level_dimensions
+        self._levels = [level for level, size in enumerate(sizes) if size not in sizes[:level]]
         with ExitStack() as opened:
             opened.callback(lambda: self._handle.close())
             self.info = _describe(self._handle)
@@ -49,7 +57,10 @@ class ScannerReader(Reader):
             check_image_size(path, self.info.tile_size, "tile")
             if self.info.format in _TIFF_VENDORS or path.suffix.lower() == ".ndpi":
                 tiff = opened.enter_context(TiffFile(path))
-                self.info = replace(self.info, truncation=find_truncation(tiff), focal_planes=_focal_planes(tiff))
+                truncation = find_truncation(tiff)
+                self.info = replace(
+                    self.info, truncation=truncation, focal_planes=1 if truncation else _focal_planes(tiff)
+                )
                 if direct and self.info.format in _DIRECT_VENDORS:
                     self._direct = self._prove_direct(tiff.pages.first, opened)
             self._opened = opened.pop_all()
@@ -72,6 +83,7 @@ class ScannerReader(Reader):
             return pixels
 
     def _read(self, handle: openslide.OpenSlide, region: Region, level: int) -> Pixels:
+        level = self._levels[level]
         scale = self._downsamples[level]
         corner = round(region.x * scale), round(region.y * scale)
         return np.array(handle.read_region(corner, level, (region.width, region.height)))
@@ -101,17 +113,31 @@ def _describe(handle: openslide.OpenSlide) -> SlideInfo:
     properties = handle.properties
     x, y, width, height = (_number(properties, f"bounds-{name}") for name in ("x", "y", "width", "height"))
     tile_width, tile_height = (_number(properties, f"level[0].tile-{name}") for name in ("width", "height"))
-    profile = handle.color_profile
     return SlideInfo(
         format=properties[openslide.PROPERTY_NAME_VENDOR],
-        levels=handle.level_dimensions,
+        levels=tuple(dict.fromkeys(handle.level_dimensions)),
         tile_size=(round(tile_width) or 256, round(tile_height) or 256),
         pixel_size=stated_pixel_size(_number(properties, "mpp-x"), _number(properties, "mpp-y")),
         magnification=_number(properties, "objective-power") or None,
-        profile=profile.tobytes() if profile else None,
+        profile=_profile(handle),
         bounds=Region(int(x), int(y), int(width), int(height)) if width and height else None,
-        focal_planes=int(properties.get("hamamatsu.NoLayers", 1)),
+        focal_planes=_stated_planes(properties),
     )
+
+
+def _profile(handle: openslide.OpenSlide) -> bytes | None:
+    with suppress(OSError, ImageCms.PyCMSError):  # a profile that cannot be parsed says nothing of the pixels
+        if profile := handle.color_profile:
+            return rgb_profile(profile.tobytes())
+    return None
+
+
+def _stated_planes(properties: Mapping[str, str]) -> int:
+    """Of a VMS, VMU or MRXS slide."""
+    for name, value in properties.items():
+        if name.startswith("mirax.HIERARCHICAL.HIER_") and value == "Microscope focus level":
+            return int(properties.get(name.replace("_NAME", "_COUNT"), 1))
+    return int(properties.get("hamamatsu.NoLayers", 1))
 
 
 def _number(properties: Mapping[str, str], name: str) -> float:
@@ -121,5 +147,10 @@ def _number(properties: Mapping[str, str], name: str) -> float:
 
 def _focal_planes(tiff: TiffFile) -> int:
     """Scanners store each focal plane as a further page of the same size, or as the depth of one page."""
-    largest = max((page.keyframe for page in tiff.pages), key=lambda page: page.imagewidth)
-    return int(largest.imagedepth) * sum(page.shape == largest.shape for page in tiff.pages)
+    if tiff.is_scn:  # whose pages of one size may also be separate regions
+        return len(set(re.findall(r'<dimension [^>]*\bz="(\d+)"', tiff.pages.first.description))) or 1
+    pages = [page.keyframe for page in tiff.pages]
+    largest = max(pages, key=lambda page: page.imagewidth)
+    return int(largest.imagedepth) * sum(
+        (page.shape, page.is_tiled) == (largest.shape, largest.is_tiled) for page in pages
+    )

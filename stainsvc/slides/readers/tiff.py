@@ -1,27 +1,47 @@
-"""TIFFs that OpenSlide refuses or misreads: OME-TIFF, strips, JPEG 2000 and WebP tiles, 16 bits, palettes."""
+"""TIFFs of no scanner's own kind: pyramids, OME-TIFF, strips, JPEG 2000 and WebP tiles, 16 bits, palettes."""
 
-from contextlib import ExitStack
+import re
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffFrame, TiffPage, TiffPageSeries
+from tifffile import (
+    COMPRESSION,
+    PHOTOMETRIC,
+    PLANARCONFIG,
+    RESUNIT,
+    TIFF,
+    TiffFile,
+    TiffFrame,
+    TiffPage,
+    TiffPageSeries,
+)
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.limits import check_image_size, check_slide_size
+from stainsvc.slides.limits import check_image_size, check_plane_count, check_slide_size
 from stainsvc.slides.pixel_size import MICRONS_PER_INCH, PixelSize, stated_pixel_size
-from stainsvc.slides.readers.ome_xml import read_calibration
-from stainsvc.slides.readers.reader import Reader, SlideInfo, is_picture
-from stainsvc.slides.readers.tiff_pages import SharedFile, find_truncation, page_grid, segment_size
+from stainsvc.slides.readers.ome_xml import count_planes, read_calibration
+from stainsvc.slides.readers.reader import (
+    AS_RGB,
+    COPY_AGAIN,
+    ColorModelError,
+    Reader,
+    SlideInfo,
+    is_picture,
+    rgb_profile,
+)
+from stainsvc.slides.readers.shared_file import SharedFile
+from stainsvc.slides.readers.tiff_pages import find_truncation, page_grid, segment_size
 
 LARGEST_PLAIN_TIFF = 4096 * 4096  # pixels; a larger TIFF is a slide even if it has no tiles
 
 _MICRONS_PER_UNIT = {RESUNIT.INCH: MICRONS_PER_INCH, RESUNIT.CENTIMETER: 10_000}
 _IMAGEJ_MICRONS = ("micron", "microns", "um", "µm", "\\u00B5m")
+_MISREAD_CODECS = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.OJPEG)
 _COLOR_MODELS = (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
-_AS_RGB = "Export it as an 8-bit RGB tiled TIFF or OME-TIFF."
 
 
 class TiffReader(Reader):
@@ -31,15 +51,24 @@ class TiffReader(Reader):
         with ExitStack() as opened:
             # An OME-TIFF may name any other file as holding its pixels; only this one is read.
             tiff = opened.enter_context(TiffFile(path, _multifile=False))
-            check_slide_size(path, (tiff.pages.first.imagewidth, tiff.pages.first.imagelength))
-            series = max(tiff.series, key=_area)
-            planes = [_middle_plane(path, level) for level in series.levels]
+            truncation = _check_header(path, tiff)
             file = SharedFile(path)
             opened.callback(file.close)
-            self._grids = [page_grid(file, pages) for pages in planes]
+            try:
+                series = max(tiff.series, key=_area)
+                levels = [_middle_plane(path, series)]
+                self._grids = [page_grid(file, levels[0])]
+            except Exception as error:
+                if truncation:  # the cause of whatever else seems wrong
+                    raise InputError(path, f"is truncated: {truncation}", COPY_AGAIN) from error
+                raise
+            with suppress(Exception):  # results come from level 0 alone
+                for pages in _reduced_levels(path, tiff, series):
+                    self._grids.append(page_grid(file, pages))
+                    levels.append(pages)
             for grid in self._grids:
                 opened.callback(grid.close)
-            self.info = _describe(tiff, series)
+            self.info = _describe(tiff, series, [pages[0].keyframe for pages in levels], truncation)
             self._opened = opened.pop_all()
 
     def read(self, region: Region, level: int = 0) -> Pixels:
@@ -47,6 +76,36 @@ class TiffReader(Reader):
 
     def close(self) -> None:
         self._opened.close()
+
+
+def _check_header(path: Path, tiff: TiffFile) -> str | None:
+    """Refuse what must not be looked into further. Returns where the file is truncated, if it is."""
+    if not tiff.pages:
+        raise InputError(
+            path, f"is truncated: the file ends at byte {tiff.filehandle.size:,}, before its image 0", COPY_AGAIN
+        )
+    first, truncation = tiff.pages.first, find_truncation(tiff)
+    # These scanners' tiles are not one plain grid, so only OpenSlide can place them.
+    needs_openslide = tiff.is_ndpi or tiff.is_scn or tiff.is_bif
+    if truncation and (needs_openslide or not first.imagewidth):
+        raise InputError(path, f"is truncated: {truncation}", COPY_AGAIN)
+    if needs_openslide:
+        raise InputError(path, "is a scanner's file that OpenSlide does not recognize", AS_RGB)
+    check_slide_size(path, (first.imagewidth, first.imagelength))
+    if tiff.ome_metadata:
+        check_plane_count(path, count_planes(tiff.ome_metadata))
+    return truncation
+
+
+def _reduced_levels(path: Path, tiff: TiffFile, series: TiffPageSeries) -> list[list[TiffPage | TiffFrame]]:
+    """The pages that OpenSlide takes for levels, at any downsample; failing those, the ones that tifffile finds."""
+    base = series.keyframe
+    if base.is_tiled and len(series) == 1 and not (tiff.is_ome or base.subifds):
+        pages = [page.aspage() for page in tiff.pages]
+        reduced = {page.imagewidth: page for page in pages if page.is_tiled and page.is_reduced and not page.is_mask}
+        if widths := sorted((width for width in reduced if width < base.imagewidth), reverse=True):
+            return [_checked(path, [reduced[width]]) for width in widths]
+    return [_middle_plane(path, level) for level in series.levels[1:]]
 
 
 def _area(series: TiffPageSeries) -> int:
@@ -61,46 +120,62 @@ def _stack_axes(series: TiffPageSeries) -> dict[str, int]:
 
 def _middle_plane(path: Path, series: TiffPageSeries) -> list[TiffPage | TiffFrame]:
     """The one page, or the pages of separate channels, to read."""
-    layout, axes = series.keyframe, _stack_axes(series)
-    check_slide_size(path, (layout.imagewidth, layout.imagelength))
-    check_image_size(path, segment_size(layout), "tile or strip")
+    axes = _stack_axes(series)
     choice: tuple[Any, ...] = tuple(slice(None) if axis in "CS" else length // 2 for axis, length in axes.items())
     indices = np.arange(len(series)).reshape(tuple(axes.values()))[choice]
     pages = [page for index in np.ravel(indices).tolist() if (page := series[index]) is not None]
     if len(pages) < np.size(indices):
-        raise InputError(path, "some of its planes are missing or lie in other files", _AS_RGB)
+        raise InputError(path, "some of its planes are missing or lie in other files", AS_RGB)
+    return _checked(path, pages)
+
+
+def _checked(path: Path, pages: list[TiffPage | TiffFrame]) -> list[TiffPage | TiffFrame]:
+    layout = pages[0].keyframe
+    check_slide_size(path, (layout.imagewidth, layout.imagelength))
+    check_image_size(path, segment_size(layout), "tile or strip", layout.tiledepth)
     channels = len(pages) * layout.samplesperpixel
-    if not is_picture(layout.dtype, channels) or layout.bitspersample not in (8, 16) or len(pages) not in (1, 3):
-        cause = f"has {channels} channels of {layout.bitspersample}-bit {layout.dtype}, not a brightfield picture"
-        raise InputError(path, cause, _AS_RGB)
-    decoded_to_rgb = layout.photometric == PHOTOMETRIC.YCBCR and layout.compression == COMPRESSION.JPEG
-    if (
-        not (layout.photometric in _COLOR_MODELS or decoded_to_rgb)
-        or layout.compression == COMPRESSION.APERIO_JP2000_YCBC
-    ):
-        raise InputError(path, "its colours are stored neither as RGB nor as grey", _AS_RGB)
+    cause = f"has {channels} channels of {layout.bitspersample}-bit {layout.dtype}, not a brightfield picture"
+    if layout.bitspersample < 8 and layout.photometric != PHOTOMETRIC.PALETTE:
+        raise ColorModelError(path, cause, AS_RGB)
+    if not is_picture(layout.dtype, channels) or layout.bitspersample not in (4, 8, 16) or len(pages) not in (1, 3):
+        raise InputError(path, cause, AS_RGB)
+    if layout.compression not in TIFF.DECOMPRESSORS or layout.compression in _MISREAD_CODECS:
+        name = getattr(layout.compression, "name", layout.compression)
+        raise ColorModelError(path, f"its compression ({name}) is not read", AS_RGB)
+    is_jpeg = layout.compression == COMPRESSION.JPEG
+    is_cmyk = layout.photometric == PHOTOMETRIC.SEPARATED and channels == 4 and not is_jpeg
+    is_ycbcr = layout.photometric == PHOTOMETRIC.YCBCR and is_jpeg and layout.planarconfig == PLANARCONFIG.CONTIG
+    if not (layout.photometric in _COLOR_MODELS or is_cmyk or is_ycbcr):
+        raise ColorModelError(path, "its colours are stored neither as RGB nor as grey", AS_RGB)
     return pages
 
 
-def _describe(tiff: TiffFile, series: TiffPageSeries) -> SlideInfo:
+def _describe(tiff: TiffFile, series: TiffPageSeries, levels: list[TiffPage], truncation: str | None) -> SlideInfo:
     page = series.keyframe
     if tiff.ome_metadata:
         pixel_size, magnification = read_calibration(tiff.ome_metadata, tiff.series.index(series))
+    elif tiff.is_svs:
+        pixel_size, magnification = stated_pixel_size(_aperio_field(page, "MPP"), None), _aperio_field(page, "AppMag")
     else:
         pixel_size, magnification = _resolution(tiff, page), None
-    is_slide = page.is_tiled or tiff.is_ome or len(series.levels) > 1 or _area(series) > LARGEST_PLAIN_TIFF
+    is_slide = page.is_tiled or tiff.is_ome or len(levels) > 1 or _area(series) > LARGEST_PLAIN_TIFF
     planes = [length for axis, length in _stack_axes(series).items() if axis not in "CS"]
     return SlideInfo(
-        format="ome-tiff" if tiff.is_ome else "tiff",
-        levels=tuple((level.keyframe.imagewidth, level.keyframe.imagelength) for level in series.levels),
+        format="ome-tiff" if tiff.is_ome else "aperio" if tiff.is_svs else "tiff",
+        levels=tuple((level.imagewidth, level.imagelength) for level in levels),
         tile_size=segment_size(page),
         pixel_size=pixel_size,
         magnification=magnification,
-        profile=page.iccprofile,
-        focal_planes=int(np.prod(planes)),
+        profile=rgb_profile(page.iccprofile),
+        focal_planes=int(np.prod(planes)) * page.imagedepth,
         plain=not is_slide,
-        truncation=find_truncation(tiff),
+        truncation=truncation,
     )
+
+
+def _aperio_field(page: TiffPage, name: str) -> float | None:
+    match = re.search(rf"\|{name} = (\d+\.?\d*)", page.description)
+    return float(match[1]) if match else None
 
 
 def _resolution(tiff: TiffFile, page: TiffPage) -> PixelSize | None:

@@ -1,71 +1,58 @@
 """Decoding a TIFF's tiles and strips, with tifffile for the structure."""
 
 import struct
-import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffFrame, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffFileError, TiffFrame, TiffPage
 
 from stainsvc.base.arrays import Pixels, to_levels
 from stainsvc.slides.geometry import Size, ceil_div
+from stainsvc.slides.readers import jpeg
 from stainsvc.slides.readers.reader import to_rgba
+from stainsvc.slides.readers.shared_file import SharedFile
 from stainsvc.slides.readers.tiles import TileGrid
 
-_START, _END = b"\xff\xd8", b"\xff\xd9"
-_JFIF = b"\xff\xe0"
-# JPEG decoders take three components for YCbCr unless this Adobe marker says that they are plain RGB.
-_STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+_BAND_ROWS = 64
 
 
 def segment_size(page: TiffPage) -> Size:
-    """Of a page's tiles, or of its strips."""
+    """Of what is decoded at once: a page's tiles, its strips, or bands of its one uncompressed strip."""
     if page.is_tiled:
         return page.tilewidth, page.tilelength
-    return page.imagewidth, min(page.rowsperstrip, page.imagelength)
+    return page.imagewidth, min(_BAND_ROWS if _is_one_raw_strip(page) else page.rowsperstrip, page.imagelength)
+
+
+def _is_one_raw_strip(page: TiffPage) -> bool:
+    is_raw = page.compression == COMPRESSION.NONE and page.predictor == page.fillorder == 1
+    return bool(is_raw and not page.is_tiled and len(page.dataoffsets) == 1 and page.bitspersample in (8, 16))
 
 
 def find_truncation(tiff: TiffFile) -> str | None:
-    """Say where a file ends too early, going by what its directories point to."""
+    """Say where a file ends too early or was never filled, going by what its directories point to."""
     size = tiff.filehandle.size
-    for index, page in enumerate(tiff.pages):
+    for index in range(len(tiff.pages)):
+        try:
+            page = tiff.pages[index]
+        except (TiffFileError, struct.error):
+            return f"the file of {size:,} bytes ends within the directory of its image {index}"
+        if not any(page.databytecounts):  # a copy that was given its full size first has zeros here
+            return f"the file holds nothing where its image {index} should be, at byte {page.offset:,}"
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0) > size:
             return f"the file ends at byte {size:,}, before the last pixels of its image {index}"
-    if not tiff.is_ndpi:  # whose links have another layout
-        tiff.filehandle.seek(tiff.pages.next_page_offset)
-        link = tiff.filehandle.read(tiff.tiff.offsetsize)
-        if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0] >= size:
-            return f"the file ends at byte {size:,}, before its image {len(tiff.pages)}"
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    link = tiff.filehandle.read(tiff.tiff.offsetsize)
+    if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0] >= size:
+        return f"the file ends at byte {size:,}, before its image {len(tiff.pages)}"
     return None
-
-
-class SharedFile:
-    """One open file that many threads read from."""
-
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("rb", buffering=0)
-        self._size = path.stat().st_size
-        self._lock = threading.Lock()
-
-    def read(self, offset: int, count: int) -> bytes:
-        if offset + count > self._size:
-            raise EOFError("the file ends before this tile")
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.read(count)
-
-    def close(self) -> None:
-        self._file.close()
 
 
 def page_grid(file: SharedFile, pages: Sequence[TiffPage | TiffFrame]) -> TileGrid:
     """One level, stored as a single page or as a page for each channel."""
-    decoder = _PageDecoder(file, pages)
-    return TileGrid(segment_size(pages[0].keyframe), decoder.tile)
+    layout = pages[0].keyframe
+    return TileGrid((layout.imagewidth, layout.imagelength), segment_size(layout), _PageDecoder(file, pages).tile)
 
 
 class _PageDecoder:
@@ -75,51 +62,70 @@ class _PageDecoder:
         self._decode = layout.decode  # built here because building it is not thread-safe
         self._size = width, height = segment_size(layout)
         self._columns = ceil_div(layout.imagewidth, width)
-        per_plane = self._columns * ceil_div(layout.imagelength, height)
+        self._is_banded = _is_one_raw_strip(layout)
+        per_plane = 1 if self._is_banded else self._columns * ceil_div(layout.imagelength, height)
         planes = layout.samplesperpixel if layout.planarconfig == PLANARCONFIG.SEPARATE else 1
         if any(min(len(page.dataoffsets), len(page.databytecounts)) < planes * per_plane for page in pages):
             raise ValueError("it lists fewer tiles than its size needs")
         self._planes = [(page, plane * per_plane) for page in pages for plane in range(planes)]
-        self._palette = layout.colormap if layout.photometric == PHOTOMETRIC.PALETTE else None
+        self._palette = _palette(layout) if layout.photometric == PHOTOMETRIC.PALETTE else None
+        is_jpeg = layout.compression == COMPRESSION.JPEG and layout.bitspersample == 8
+        self._is_rgb = layout.photometric == PHOTOMETRIC.RGB
+        self._is_grey_jpeg = is_jpeg and layout.samplesperpixel == planes
         self._is_color_jpeg = (
-            layout.compression == COMPRESSION.JPEG
+            is_jpeg
             and layout.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
-            and (len(self._planes), layout.samplesperpixel, layout.bitspersample) == (1, 3, 8)
+            and (len(self._planes), layout.samplesperpixel) == (1, 3)
         )
-        self._jpeg_tables = (layout.jpegtables or b"").removeprefix(_START).removesuffix(_END)
+        self._tables = [_shared_tables(page) for page, _ in self._planes]
 
     def tile(self, row: int, column: int) -> Pixels | None:
         planes = []
-        for page, first in self._planes:
+        for (page, first), tables in zip(self._planes, self._tables, strict=True):
+            if self._is_banded:
+                planes.append(self._read_band(page, row))
+                continue
             index = first + row * self._columns + column
             if not page.databytecounts[index]:
                 return None
             data = self._file.read(page.dataoffsets[index], page.databytecounts[index])
             if self._is_color_jpeg:
-                return self._decode_jpeg(data)
-            plane, _, _ = self._decode(data, index, jpegtables=self._layout.jpegtables)
-            planes.append(np.asarray(plane)[0])
+                return jpeg.decode_tile(data, self._size, is_rgb=self._is_rgb, tables=tables)
+            if self._is_grey_jpeg:
+                planes.append(jpeg.decode_tile(data, self._size, is_rgb=False, tables=tables)[..., :1])
+            else:
+                planes.append(np.asarray(self._decode(data, index, jpegtables=page.jpegtables)[0])[0])
         return self._interpret(planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1))
 
-    def _decode_jpeg(self, data: bytes) -> Pixels:
-        """Unlike tifffile's decoder, this one reports corrupt data rather than painting over it."""
-        if not data.startswith(_START):
-            raise ValueError("the tile holds no JPEG data")
-        is_rgb = self._layout.photometric == PHOTOMETRIC.RGB and not data.startswith(_JFIF, 2)
-        stream = b"".join((_START, _STORED_AS_RGB if is_rgb else b"", self._jpeg_tables, data[2:]))
-        # Decoding into a buffer of the stated size refuses a tile that claims to be huge.
-        buffer = np.empty(4 * self._size[0] * self._size[1], np.uint8)
-        rgba: Pixels = simplejpeg.decode_jpeg(stream, "RGBA", buffer=buffer, strict=True)
-        return rgba
+    def _read_band(self, page: TiffPage | TiffFrame, band: int) -> NDArray[Any]:
+        layout, (width, height) = self._layout, self._size
+        dtype = np.dtype(layout.dtype).newbyteorder(layout.parent.byteorder)
+        row_bytes = width * layout.samplesperpixel * dtype.itemsize
+        rows = min(height, layout.imagelength - band * height)
+        data = self._file.read(page.dataoffsets[0] + band * height * row_bytes, rows * row_bytes)
+        return np.frombuffer(data, dtype).reshape(rows, width, -1)
 
     def _interpret(self, samples: NDArray[Any]) -> Pixels:
         if self._palette is not None:
-            samples = self._palette.T[samples[..., 0]]
-        elif self._layout.photometric == PHOTOMETRIC.MINISWHITE:
-            samples = ~samples
+            return to_rgba(self._palette[samples[..., 0]])
+        if self._layout.photometric == PHOTOMETRIC.SEPARATED:
+            light = to_rgba(~samples).astype(np.uint16)
+            return to_rgba((light[..., :3] * light[..., 3:] // 255).astype(np.uint8))
+        if self._layout.photometric == PHOTOMETRIC.MINISWHITE:
+            samples = np.concatenate([~samples[..., :1], samples[..., 1:]], axis=-1)
         rgba = to_rgba(samples)
         if EXTRASAMPLE.ASSOCALPHA in self._layout.extrasamples:  # premultiplied
             rgba[..., :3] = to_levels(rgba[..., :3] * (255 / np.maximum(rgba[..., 3:], 1)))
         elif EXTRASAMPLE.UNSPECIFIED in self._layout.extrasamples:  # padding
             rgba[..., 3] = 255
         return rgba
+
+
+def _shared_tables(page: TiffPage | TiffFrame) -> bytes:
+    return bytes(page.jpegtables or b"").removeprefix(jpeg.START).removesuffix(jpeg.END)
+
+
+def _palette(page: TiffPage) -> Pixels:
+    """(entries, 3). Writers scale 8-bit colours by 256 or 257, and old ones not at all."""
+    colors = np.asarray(page.colormap).T
+    return (colors >> 8 if colors.max() > 255 else colors).astype(np.uint8)

@@ -1,5 +1,6 @@
 """Assembling regions from a file's tiles or strips, decoding each about once."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Callable
@@ -17,15 +18,16 @@ Decoder: TypeAlias = Callable[[int, int], Pixels | None]
 _CACHE_PIXELS = 16_000_000
 _WIDEST_CACHED = 4096  # wider tiles are strips, which a cache of any fixed size would decode over and over
 _SPOOLED_WIDTH = 1024
+_TOO_SMALL = "the tile is smaller than the header says"
 
 
 class TileGrid:
     """One level of a slide. Tiles at the right and bottom edge may be padded or cut to size."""
 
-    def __init__(self, tile_size: Size, decode: Decoder) -> None:
+    def __init__(self, size: Size, tile_size: Size, decode: Decoder) -> None:
         self._spool = None
         if tile_size[0] > _WIDEST_CACHED or tile_size[0] * tile_size[1] > _CACHE_PIXELS // 4:
-            self._spool = _Spool(tile_size, decode)
+            self._spool = _Spool(size, tile_size, decode)
             tile_size, decode = self._spool.piece_size, self._spool.piece
         self._tile_size = tile_size
         self._decode = decode
@@ -44,7 +46,7 @@ class TileGrid:
                 continue
             source = packed(pixels)[piece.within(tile).slices]
             if source.shape != target.shape:
-                raise ValueError("the tile is smaller than the header says")
+                raise ValueError(_TOO_SMALL)
             target[:] = source
         return unpacked(words)
 
@@ -55,44 +57,46 @@ class TileGrid:
 
 
 class _Spool:
-    """Cuts each strip or huge tile into pieces when first needed, and keeps them in a temporary file."""
+    """Decodes each strip or huge tile when first needed, and keeps it in a temporary file as narrow columns."""
 
-    def __init__(self, tile_size: Size, decode: Decoder) -> None:
+    def __init__(self, size: Size, tile_size: Size, decode: Decoder) -> None:
         self.piece_size = min(tile_size[0], _SPOOLED_WIDTH), min(tile_size[1], _SPOOLED_WIDTH)
+        self._whole = Region(0, 0, *size)
         self._tile_size = tile_size
         self._decode = decode
         self._file: IO[bytes] | None = None
-        self._offsets: dict[Region, int] = {}
+        self._offsets: dict[Region, int | None] = {}
         self._lock = threading.Lock()
 
     def piece(self, row: int, column: int) -> Pixels:
         width, height = self.piece_size
-        region = Region(column * width, row * height, width, height)
-        words = np.zeros((height, width), np.uint32)
+        region = Region(column * width, row * height, width, height).overlap(self._whole)
+        words = np.empty((region.height, region.width), np.uint32)
         with self._lock:
             for tile in region.tiles(self._tile_size):
                 overlap = tile.overlap(region)
-                words[overlap.within(region).slices] = self._load(overlap, tile)
+                words[overlap.within(region).slices] = self._load(overlap, tile.overlap(self._whole))
         return unpacked(words)
 
     def _load(self, piece: Region, tile: Region) -> Packed:
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
-        if piece not in self._offsets:
-            self._store(tile, self._file)
-        self._file.seek(self._offsets[piece])
+        if tile not in self._offsets:
+            self._offsets[tile] = self._store(tile, self._file)
+        if (offset := self._offsets[tile]) is None:
+            return np.zeros((piece.height, piece.width), np.uint32)
+        self._file.seek(offset + 4 * ((piece.x - tile.x) * tile.height + (piece.y - tile.y) * piece.width))
         return np.frombuffer(self._file.read(4 * piece.area), np.uint32).reshape(piece.height, piece.width)
 
-    def _store(self, tile: Region, file: IO[bytes]) -> None:
-        pixels = self._decode(tile.y // tile.height, tile.x // tile.width)
-        file.seek(0, 2)
-        for piece in tile.pieces(self.piece_size):
-            words = np.zeros((piece.height, piece.width), np.uint32)
-            if pixels is not None:
-                known = packed(pixels)[piece.within(tile).slices]
-                words[: known.shape[0], : known.shape[1]] = known
-            offset = file.tell()
-            file.write(words.data)
-            self._offsets[piece] = offset
+    def _store(self, tile: Region, file: IO[bytes]) -> int | None:
+        pixels = self._decode(tile.y // self._tile_size[1], tile.x // self._tile_size[0])
+        if pixels is None:
+            return None
+        if pixels.shape[0] < tile.height or pixels.shape[1] < tile.width:
+            raise ValueError(_TOO_SMALL)
+        offset = file.seek(0, os.SEEK_END)
+        for column in tile.pieces((self.piece_size[0], self._whole.height)):
+            file.write(np.ascontiguousarray(packed(pixels)[column.within(tile).slices]).data)
+        return offset
 
     def close(self) -> None:
         if self._file:
