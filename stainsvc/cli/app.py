@@ -11,7 +11,7 @@ import typer
 
 from stainsvc.base.errors import StainsvcError, UsageError
 from stainsvc.base.version import SOFTWARE
-from stainsvc.cli import demo, inspect, normalize, plugins, template
+from stainsvc.cli import demo, inspect, normalize, plugins, report, template
 from stainsvc.cli.terminal import say
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(normalize.normalize)
+app.command()(report.report)
 app.add_typer(template.app, name="template")
 app.command()(inspect.inspect)
 app.command()(plugins.plugins)

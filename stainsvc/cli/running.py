@@ -6,10 +6,13 @@ from collections import Counter
 from contextlib import closing
 
 from stainsvc.base.choices import Format
+from stainsvc.base.errors import OutputError
 from stainsvc.base.files import size_on_disk
 from stainsvc.base.units import counted, format_bytes
+from stainsvc.cli.report import announce
 from stainsvc.cli.terminal import progress_bar, say
 from stainsvc.pipeline.batch import Batch
+from stainsvc.pipeline.reporting import report_run
 from stainsvc.pipeline.result import Result
 
 
@@ -33,7 +36,17 @@ def run_batch(batch: Batch, *, as_json: bool = False) -> list[Result]:
         counts = Counter(str(result.verdict or "failed") for result in results)
         tally = "".join(f", {count:,} {outcome}" for outcome, count in counts.most_common())
         say(f"{counted(len(results), 'input')} in {time.perf_counter() - started:.1f} s{tally}.")
+    _leave_page(batch, results)
     return results
+
+
+def _leave_page(batch: Batch, results: list[Result]) -> None:
+    """The results stand without it, so not getting it is no failure of the run."""
+    try:
+        if page := report_run(batch, results):
+            announce("Report", page)
+    except OutputError as error:
+        say(f"warning: {error.path}: no report page, as it {error.cause}. Fix that, then run `stainsvc report`.")
 
 
 def _announce(batch: Batch) -> None:
