@@ -10,7 +10,7 @@ from stainsvc.qc.pages.images import jpeg_url, png_url, small_jpeg_url
 from stainsvc.qc.pages.text import readable
 from stainsvc.qc.report import Report
 
-FULL_BYTES = 16_000_000  # for cards with every picture: 100 to 300 slides
+FULL_BYTES = 16_000_000  # for cards with every picture: 100 to 400 slides
 SMALL_BYTES = 8_000_000  # for cards with small thumbnails: the next 1,000 or so
 MOST_CARDS = 12_000  # the rest are about 350 bytes each
 

@@ -56,7 +56,7 @@ def _fit(measures: Measures) -> dict[str, str | None]:
         for name, vector, gain in zip(names, measures.stain_vectors, measures.stain_gains, strict=True):
             color = hex_color([255 * math.exp(-_SWATCH_DENSITY * max(part, 0)) for part in vector])
             facts[f"{name} gain"] = Markup("{} {}").format(f"{gain:.2f}", swatch(color))
-    return facts | {"Glass" if measures.glass_seen else "Glass (assumed)": _glass(measures.glass)}
+    return facts | {"Glass" if measures.glass_seen else "Glass (est.)": _glass(measures.glass)}
 
 
 def _glass(rgb: Triple) -> Markup:
