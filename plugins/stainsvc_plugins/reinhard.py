@@ -3,11 +3,12 @@ from functools import lru_cache
 import numpy as np
 from pydantic import Field
 
-from stainsvc.base.arrays import Floats, Triple, as_triple
+from stainsvc.base.arrays import Floats, Triple, as_triple, mix
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.density import from_density, to_density
+from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.lab import from_lab, to_lab
-from stainsvc.color.stains import DAB, HEMATOXYLIN
+from stainsvc.color.staining import measure_staining
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.methods.normalizer import Normalizer
 from stainsvc.methods.template import Template
@@ -15,7 +16,6 @@ from stainsvc.slides.sample import Sample
 
 _GLASS_LIGHTNESS = 98.5  # L* from which a colour is glass with noise on it, and is left alone
 _FLATTEST = 0.3  # the least slope of the tone curve on its way to glass and to black
-_DAB_AMOUNT = np.linalg.pinv(np.array([HEMATOXYLIN, DAB]))[:, 1]  # OD @ this is DAB's concentration
 
 
 class LabTransfer(ColorMap):
@@ -25,25 +25,24 @@ class LabTransfer(ColorMap):
     target_glass: Triple
     gains: Triple
     shifts: Triple
-    tissue_range: tuple[float, float]
-    """The source L* between which the gain and shift apply in full."""
-    keep_dab: bool
+    stretched: tuple[Triple, Triple]
+    """The lowest and highest source L*, a* and b* to which the gains apply."""
+    kept_stains: tuple[Triple, Triple] | None
+    """The source's hematoxylin and DAB, if each pixel is to keep its amount of DAB."""
 
     def map_colors(self, rgb: Floats) -> Floats:
         lab = _relative_lab(rgb, self.source_glass)
-        matched = lab * self.gains + self.shifts
-        lightness = lab[:, 0]
-        knots = np.array([0, *self.tissue_range, _GLASS_LIGHTNESS])
-        full = np.array([0, 1, 1, 0])
-        weight = np.interp(lightness, knots, full)[:, np.newaxis]
-        moved = lab + weight * (matched - lab)
-        # Lightness follows straight lines between the knots, so that a darker colour stays darker.
-        moved[:, 0] = lightness + np.interp(lightness, knots, full * (knots * (self.gains[0] - 1) + self.shifts[0]))
-        levels = from_lab(moved)
-        if self.keep_dab:
-            density = to_density(levels)
-            lost = (to_density(rgb, self.source_glass) - density) @ _DAB_AMOUNT
-            levels = from_density(density + np.outer(lost, DAB))
+        # Hues far outside the tissue's are only shifted: stretching them too would drive them out of gamut.
+        change = np.clip(lab, *self.stretched) * np.subtract(self.gains, 1) + self.shifts
+        # The fades make L* follow straight lines to black and to glass, so that a darker colour stays darker.
+        knots = np.array([0, self.stretched[0][0], self.stretched[1][0], _GLASS_LIGHTNESS])
+        weight = np.interp(lab[:, 0], knots, [0, 1, 1, 0])[:, np.newaxis]
+        moved = lab + weight * change
+        levels = from_lab(moved, ceiling=255 * 255 / min(self.target_glass))
+        if self.kept_stains:
+            levels = from_density(
+                _restore_dab(to_density(rgb, self.source_glass), to_density(levels), self.kept_stains)
+            )
         relit: Floats = levels * np.divide(self.target_glass, 255)
         return relit
 
@@ -61,14 +60,30 @@ class Reinhard(Normalizer):
         depth = 100 - source_mean[0]
         lightness = 100 - np.clip(100 - target_mean[0], depth / self.max_gain, depth * self.max_gain)
         shifts = np.array([lightness, *target_mean[1:]]) - gains * source_mean
+        lowest, highest = source_mean - 2.5 * source_spread, source_mean + 2.5 * source_spread
+        lowest[0], highest[0] = _lightness_range(source_mean[0], source_spread[0], gains[0], shifts[0])
+        kept_stains = None
+        if template.stain is Stain.DAB and not self.rescale_dab:
+            hematoxylin, dab = measure_staining(sample, macenko_stains, template.textbook_stains).stains
+            kept_stains = as_triple(hematoxylin), as_triple(dab)
         return LabTransfer(
             source_glass=sample.glass,
             target_glass=template.glass,
             gains=as_triple(gains),
             shifts=as_triple(shifts),
-            tissue_range=_tissue_range(source_mean[0], source_spread[0], gains[0], shifts[0]),
-            keep_dab=template.stain is Stain.DAB and not self.rescale_dab,
+            stretched=(as_triple(lowest), as_triple(highest)),
+            kept_stains=kept_stains,
         )
+
+
+def _restore_dab(before: Floats, after: Floats, stains: tuple[Triple, Triple]) -> Floats:
+    """`after`, with the DAB of `before`, and without negative hematoxylin, which would cancel some of it."""
+    separate = np.linalg.pinv(stains)
+    had, has = mix(before, separate), mix(after, separate)
+    missing = had - has
+    missing[:, 0] = np.maximum(np.minimum(had[:, 0], 0) - has[:, 0], 0)
+    restored: Floats = after + mix(missing, np.array(stains))
+    return restored
 
 
 def _relative_lab(rgb: Floats, glass: Triple) -> Floats:
@@ -84,7 +99,7 @@ def _moments(colors: TissueColors) -> tuple[Floats, Floats]:
 _template_moments = lru_cache(maxsize=8)(_moments)
 
 
-def _tissue_range(mean: float, spread: float, gain: float, shift: float) -> tuple[float, float]:
+def _lightness_range(mean: float, spread: float, gain: float, shift: float) -> tuple[float, float]:
     """The widest range around the mean whose ends leave room to fade to black and to glass."""
     top = _GLASS_LIGHTNESS
     levels = np.linspace(1, top - 1, 387)

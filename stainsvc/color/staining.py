@@ -33,7 +33,7 @@ def measure_staining(
     else:
         stains = stand_ins.copy()
         stains[lone] = unit(np.maximum(colors.well_stained.mean(axis=0), 0))
-    strengths = np.maximum(np.percentile(concentrations(colors.density, stains), percentile, axis=0), 1e-3)
+    strengths = np.maximum(np.percentile(concentrations(colors.measurable, stains), percentile, axis=0), 1e-3)
     if lone is not None:
         strengths[1 - lone] = np.nan
     return Staining(stains, strengths)

@@ -12,6 +12,7 @@ from stainsvc.color.density import to_density
 from stainsvc.color.stains import DAB, EOSIN, HEMATOXYLIN, unit
 
 _WELL_STAINED = 0.3  # OD in the strongest channel; about L* 80 on white glass
+_SATURATED = 3.4  # OD; level 8 on white glass
 _PIXELS_TO_JUDGE = 20_000
 _GREY_CHROMA = 0.06  # the spread of OD over the channels, relative to the largest
 
@@ -43,11 +44,18 @@ class TissueColors:
         return density
 
     @cached_property
-    def well_stained(self) -> Floats:
-        """`density` without the palest pixels, whose hue is mostly noise."""
+    def measurable(self) -> Floats:
+        """`density` without pixels so dark in a channel that one level, or JPEG's ringing, changes it greatly."""
         strength = self.density.max(axis=1)
+        ceiling = max(_SATURATED, np.median(strength))
+        return np.compress(strength <= ceiling, self.density.T, axis=1).T
+
+    @cached_property
+    def well_stained(self) -> Floats:
+        """`measurable` without the palest pixels, whose hue is mostly noise."""
+        strength = self.measurable.max(axis=1)
         floor = min(_WELL_STAINED, np.median(strength))
-        return np.compress(strength >= floor, self.density.T, axis=1).T
+        return np.compress(strength >= floor, self.measurable.T, axis=1).T
 
     @cached_property
     def stain(self) -> Stain | None:

@@ -45,7 +45,7 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
         findings += rules.check_output(measures, template)
         # With a shared fit, it is ordinary for one patch to be sparse, all stroma or unlike the template.
         if sample.has_tissue and not job.shared_fit:
-            findings += [*rules.check_fit(measures, template), *rules.check_sample(sample, measures)]
+            findings += [*rules.check_fit(measures, template), *rules.check_sample(sample, measures, template)]
     return Fit(transform, measures, tuple(findings))
 
 

@@ -68,15 +68,18 @@ def suits(sample: Sample, template: TissueColors) -> bool:
     return sample.stain is template.stain or is_negative
 
 
-def check_sample(sample: Sample, measures: Measures) -> Iterator[Finding]:
+def check_sample(sample: Sample, measures: Measures, template: TissueColors) -> Iterator[Finding]:
     """Whether a slide's own tissue was a sound basis for its fit."""
     is_speck = sample.coverage.tissue < 0.01 and (measures.tissue_mm2 or 0) < 1
     if len(sample.pixels) < 2000 or is_speck:
         share = f"{sample.coverage.tissue:.2%} of the area"
         yield _review("little_tissue", f"There is little tissue ({share}), so its colours may be misjudged. {_LOOK}")
+    if sample.coverage.left_out > 0.35:
+        share = f"{sample.coverage.left_out:.0%} of what is on the glass"
+        yield _review("artefacts", f"{share} looks like folds, dirt or ink, and was left out of the fit. {_LOOK}")
     if sample.coverage.blur > 0.35:
         yield _review("blur", f"{sample.coverage.blur:.0%} of the tissue looks out of focus. Consider rescanning.")
-    if sample.stain is Stain.HE and sample.lone_stain is not None:
+    if template.stain is Stain.HE and sample.lone_stain is not None:
         present, absent = ("hematoxylin", "eosin") if sample.lone_stain == 0 else ("eosin", "hematoxylin")
         yield _review("single_stain", f"This may be a single stain: there is {present} but hardly any {absent}.")
 
@@ -104,7 +107,7 @@ def check_fit(measures: Measures, template: TissueColors) -> Iterator[Finding]:
     for name, found, usual, gain in zip(
         names, measures.stain_vectors, template.textbook_stains, measures.stain_gains, strict=True
     ):
-        if angle_between(np.array(found), usual) > 48:
+        if angle_between(np.array(found), usual) > (40 if name == "hematoxylin" else 48):  # eosins differ more
             reason = f"The fit is implausible: what it took for {name} has quite another colour."
             yield _hold("implausible_fit", f"{reason} Look for ink, pigment or a different stain.")
         elif not 1 / 2.9 < gain < 2.9:

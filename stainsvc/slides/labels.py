@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Triple
-from stainsvc.color.stains import DAB, unit
+from stainsvc.color.stains import DAB, HEMATOXYLIN, unit
 from stainsvc.color.tissue import chroma
 from stainsvc.slides.blocks import STAINED, Blocks, find_blocks, stained_points
 from stainsvc.slides.points import Points
@@ -39,7 +39,7 @@ _PALE, _DENSE, _BLACK = 0.5, 0.35, 2.1  # OD
 _SMOOTH, _FLAT = 0.03, 0.008  # coarse detail relative to the light absorbed; tissue has 0.1 and more
 _BLURRED = 0.2  # fine over coarse detail: 1/9 for a perfectly smooth image, 0.3 to 1 in focus
 _GREY = 0.15  # chroma
-_LIKE_DAB = np.cos(np.radians(12))
+_ACROSS_H_DAB = unit(np.cross(HEMATOXYLIN, DAB))
 _HUE_BINS = 40  # for each of red's and blue's share of the OD; about 2.5 degrees wide
 _DENSITY_BINS = 16  # a factor of 1.35 each, from STAINED up
 _RARE_PERCENT = 5  # of the tissue's own points have a rarity above 1
@@ -112,7 +112,8 @@ def _grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Fl
         return tissue, rarity
     is_he = np.mean(blocks.color[tissue].argmax(axis=1) == 1) > 0.5
     # DAB is focal and can be nearly black, so on other slides than H&E neither counts against a block.
-    excused = (unit(blocks.color) @ DAB > _LIKE_DAB) & (not is_he)
+    on_plane = np.abs(unit(blocks.color) @ _ACROSS_H_DAB) < 0.12
+    excused = on_plane & (blocks.color[:, 2] > 0.8 * blocks.color[:, 0]) & (not is_he)
     black = (blocks.density.min(axis=0) > _BLACK) & is_he
     foreign = foreign | blocks.extensive(blocks.mean(black) > 0.25)
     may_be_ink = (blocks.density.max(axis=0) > _PALE) & ~excused[:, np.newaxis]
@@ -124,8 +125,11 @@ def _grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Fl
             break
         rarity = _rarity(bins, blocks.stained & tissue[:, np.newaxis]) * may_be_ink
         usual_floor = np.percentile(floor[:, tissue], 90, axis=1, keepdims=True)
-        veiled = (floor > 1.2 * usual_floor + 0.15).any(axis=0) & ~excused
-        foreign |= blocks.extensive(veiled | (blocks.mean(rarity > 1) > 0.3))
+        rare = blocks.mean(rarity > 1)
+        # Dense tissue, such as epidermis, has few light points too. Its usual colours earn it more room.
+        highest_floor = np.where(rare > 0.08, 1.2, 1.6) * (usual_floor + 0.125)
+        veiled = (floor > highest_floor).any(axis=0) & ~excused
+        foreign |= blocks.extensive(veiled | (rare > 0.3))
         tissue = allowed & ~blocks.spread(foreign)
     return tissue, np.where(black, np.inf, rarity)
 

@@ -74,21 +74,22 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
     points = join_points(list(ordered_map(read_window, corners[:first].tolist(), threads)))
     overview = slide.read_smallest_level(OVERVIEW_PIXELS)
     queue: NDArray[np.intp] | None = None
-    covered, read = min(first, len(corners)), 0
+    read = 0
     while True:
         glass, glass_points = find_glass(points)
         labels = label_points(points, glass)
         enough = np.count_nonzero(is_tissue(labels)) >= _ENOUGH_TISSUE
         if queue is None and not enough:
             queue = np.flatnonzero(_shows_something(overview, slide.region, corners, glass))
-            queue = queue[queue >= first][:_MOST_WINDOWS]
-        if enough or queue is None or read == len(queue):
+            queue = queue[queue >= first]
+        if enough or queue is None or read >= min(len(queue), _MOST_WINDOWS):
+            # Every window before the next in line has been read or passed over.
+            covered = len(points.words) if queue is None else int(np.append(queue, len(corners))[read])
             per_window = points.words[0].size
             blank = round((covered - len(points.words)) * per_window * points.scanned[:first].mean())
             return Survey(points, labels, glass, glass_points, blank, covered * per_window, overview)
         batch = queue[read : read + max(read, first // 4)]
         read += len(batch)
-        covered = int(batch[-1]) + 1
         with closing(ordered_map(read_window, corners[batch].tolist(), threads)) as windows:
             kept = [window for window in windows if _darker_than(window.rgb[window.scanned], glass, 0.85).any()]
         points = join_points([points, *kept])

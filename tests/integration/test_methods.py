@@ -1,0 +1,155 @@
+"""What every built-in method must do, on scans whose stains are known."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+
+import stainsvc
+from stainsvc.color.density import from_density, to_density
+from stainsvc.color.lab import to_lab
+from stainsvc.color.stains import angle_between, concentrations, unit
+from stainsvc.methods.template import builtin_template
+from tests.scans import (
+    IHC,
+    LAB_A,
+    LAB_B,
+    METHODS,
+    TEXTBOOK,
+    difference,
+    immunostained,
+    jpeg,
+    normalize_picture,
+    real,
+    scan,
+)
+
+LABS = {
+    "a": LAB_A,
+    "b": LAB_B,
+    "textbook": TEXTBOOK | {"gains": (1, 1), "glass": (255, 255, 255)},
+    "faint on grey": LAB_A | {"gains": (0.35, 0.4), "glass": (205, 203, 200)},
+    "lopsided": TEXTBOOK | {"gains": (0.5, 1.8), "glass": (245, 240, 222)},
+}
+every_method = pytest.mark.parametrize("method", METHODS)
+every_lab = pytest.mark.parametrize("lab", LABS)
+
+
+@pytest.fixture(scope="module")
+def scans(section):
+    return {name: scan(section, lab) for name, lab in LABS.items()}
+
+
+@every_lab
+def test_macenko_recovers_the_stains_and_the_glass(scans, lab):
+    transform = stainsvc.fit(scans[lab])
+    for found, true in zip(transform.source_stains, LABS[lab]["stains"], strict=True):
+        assert angle_between(np.array(found), np.array(true)) < 3
+    assert difference(transform.source_glass, LABS[lab]["glass"]).max() < 1
+
+
+@every_lab
+def test_vahadane_finds_each_stain_on_its_own_side(scans, lab):
+    """Sparsity pulls its vectors inwards where most pixels hold both stains."""
+    found, true = np.array(stainsvc.fit(scans[lab], "vahadane").source_stains), np.array(LABS[lab]["stains"])
+    assert angle_between(found[0], true[0]) < 0.45 * angle_between(*true)
+    assert angle_between(found[1], true[1]) < 0.25 * angle_between(*true)
+
+
+@every_method
+@every_lab
+def test_glass_comes_out_as_the_templates(scans, section, method, lab):
+    glass = scans[lab][section.sum(axis=-1) == 0]
+    assert difference(stainsvc.fit(scans[lab], method)(glass).mean(axis=0), builtin_template().glass).max() < 2
+
+
+@every_method
+@every_lab
+def test_more_of_either_stain_never_comes_out_lighter(scans, method, lab):
+    amounts = np.stack(np.meshgrid(np.linspace(0, 2.5, 60), np.linspace(0, 2.5, 60)), axis=-1).reshape(-1, 2)
+    colors = from_density(amounts @ unit(np.array(LABS[lab]["stains"])), LABS[lab]["glass"])
+    mapped = np.clip(stainsvc.fit(scans[lab], method).map_colors(colors), 0, 255)
+    lightness = to_lab(mapped)[:, 0].reshape(60, 60)
+    for axis in (0, 1):
+        assert (lightness - np.minimum.accumulate(lightness, axis)).max() < 0.2
+
+
+@every_method
+def test_a_slide_is_unchanged_by_its_own_template(picture, method):
+    transform = stainsvc.fit(picture, method, stainsvc.Template.create([picture]))
+    assert difference(transform(picture), picture).mean() < 0.1
+
+
+@pytest.mark.parametrize(("method", "share"), [("macenko", 0.15), ("vahadane", 0.25), ("reinhard", 0.35)])
+def test_one_labs_scan_becomes_the_others(scans, method, share):
+    source, target = scans["a"], scans["b"]
+    normalized = stainsvc.fit(source, method, stainsvc.Template.create([target]))(source)
+    assert difference(normalized, target).mean() < share * difference(source, target).mean()
+
+
+def test_reinhard_reaches_the_templates_moments(scans, section):
+    reached = to_lab(stainsvc.fit(scans["b"], "reinhard")(scans["b"][section.sum(axis=-1) > 0.2]))
+    goal = to_lab(builtin_template().pixels)
+    assert difference(reached.mean(axis=0), goal.mean(axis=0)).max() < 1.5
+    assert difference(reached.std(axis=0), goal.std(axis=0)).max() < 2
+
+
+@pytest.mark.parametrize("method", ["macenko", "vahadane"])
+@pytest.mark.parametrize("gains", [(1, 0), (0, 1), (1, 0.03)])
+def test_a_stain_that_is_barely_there_is_not_amplified(section, method, gains):
+    source, weak = jpeg(scan(section, TEXTBOOK, gains=gains)), int(np.argmin(gains))
+    transform = stainsvc.fit(source, method)
+    amounts = concentrations(
+        to_density(transform(source).reshape(-1, 3), (245,) * 3), np.array(transform.target_stains)
+    )
+    assert np.percentile(amounts[:, weak], 99) < 0.25
+
+
+@every_method
+def test_gains_are_bounded(section, method):
+    assert max(stainsvc.fit(scan(section, LAB_A, gains=(0.15, 0.2)), method).gains) == pytest.approx(3)
+
+
+@every_method
+def test_dab_keeps_its_intensity_unless_asked(section, method):
+    ki67 = immunostained(section)
+    source, target = scan(ki67, IHC, gains=(1.4, 0.6)), scan(ki67, IHC)
+    template = stainsvc.Template.create([target])
+
+    def dab(rgb):
+        positive = rgb[ki67[..., 1] > 0.8]
+        return concentrations(to_density(positive, (243,) * 3), unit(np.array(IHC["stains"])))[:, 1].mean()
+
+    assert dab(stainsvc.fit(source, method, template)(source)) == pytest.approx(dab(source), rel=0.05)
+    assert dab(stainsvc.fit(source, method, template, {"rescale_dab": True})(source)) > 1.2 * dab(source)
+
+
+@every_method
+def test_a_fit_is_the_same_each_time_and_survives_json(picture, method):
+    transform = stainsvc.fit(picture, method, threads=1)
+    assert transform == stainsvc.fit(picture, method, threads=3)
+    restored = type(transform).model_validate_json(transform.model_dump_json())
+    np.testing.assert_array_equal(restored(picture[:200]), transform(picture[:200]))
+
+
+def test_icc_converts_through_the_slides_profile_and_does_nothing_without_one(tmp_path, picture):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    table = srgb[128:400].replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+    red_and_blue_swapped = srgb[:128] + table + srgb[400:]
+    Image.fromarray(picture).save(tmp_path / "tagged.png", icc_profile=red_and_blue_swapped, compress_level=1)
+    with Image.open(stainsvc.normalize(tmp_path / "tagged.png", tmp_path / "out", "icc").output) as converted:
+        assert difference(converted, picture[..., ::-1]).max() <= 1
+        assert "sRGB" in ImageCms.getProfileDescription(io.BytesIO(converted.info["icc_profile"]))
+    result, _ = normalize_picture(tmp_path, picture, method="icc")
+    with Image.open(result.output) as untouched:
+        np.testing.assert_array_equal(untouched, picture)
+
+
+@every_method
+def test_a_real_slide_is_unchanged_by_its_own_template_and_keeps_its_glass(method):
+    path = real("slides/CMU-1-Small-Region.svs")
+    with Image.open(real("slides/CMU-1-Small-Region.jpeg.tiff")) as image:
+        rgb = np.array(image.convert("RGB"))[::4, ::4]
+    assert difference(stainsvc.fit(path, method, stainsvc.Template.create([path]))(rgb), rgb).mean() < 0.1
+    assert difference(stainsvc.fit(path, method)(rgb[400:, :100]).mean(axis=(0, 1)), 245).max() < 2

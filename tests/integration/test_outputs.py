@@ -1,0 +1,165 @@
+"""Outputs, as other programs read them."""
+
+import json
+from xml.etree import ElementTree
+
+import numpy as np
+import openslide
+import pytest
+import tifffile
+import zarr
+from ome_zarr_models.v04.image import Image as NgffImage
+from PIL import Image, ImageCms
+
+import stainsvc
+from stainsvc.base.errors import InputError
+from stainsvc.color.profiles import srgb_profile
+from stainsvc.slides.synthetic import write_slide
+from tests.scans import METHODS, difference, halved, normalize_picture, read_zarr
+
+LOSSLESS = {"compression": "adobe_deflate", "compressionargs": {"level": 1}}
+
+
+def read_level(handle, level=0):
+    return np.array(handle.read_region((0, 0), level, handle.level_dimensions[level]))[..., :3]
+
+
+def all_bytes(path):
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file.read_bytes() for file in files if file.is_file()]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_zarr_holds_exactly_the_fitted_transform_at_every_level(tmp_path, slide, picture, method):
+    output = stainsvc.normalize(slide, tmp_path / "out", method).output
+    assert output == tmp_path / "out" / "slide.ome.zarr"
+    expected = stainsvc.fit(slide, method)(picture)
+    for level in range(3):
+        np.testing.assert_array_equal(read_zarr(output, level), expected)
+        expected = halved(expected)
+
+
+def test_zarr_is_valid_ngff_in_the_dialect_that_qupath_needs(tmp_path, slide):
+    output = stainsvc.normalize(slide, tmp_path / "out").output
+    group = zarr.open_group(output, mode="r")
+    (multiscale,) = NgffImage.from_zarr(group).attributes.multiscales
+    assert [(axis.name, axis.unit) for axis in multiscale.axes] == [
+        ("c", None),
+        ("y", "micrometer"),
+        ("x", "micrometer"),
+    ]
+    scales = {dataset.path: dataset.coordinateTransformations[0].scale for dataset in multiscale.datasets}
+    assert scales == {"0": [1, 0.5, 0.5], "1": [1, 1, 1], "2": [1, 2, 2]}
+    array = json.loads((output / "0/.zarray").read_text())
+    assert (array["zarr_format"], array["filters"], array["order"], array["fill_value"]) == (2, None, "C", 255)
+    assert (array["compressor"]["id"], array["compressor"]["cname"], array["compressor"]["shuffle"]) == (
+        "blosc",
+        "lz4",
+        0,
+    )
+
+    ome = ElementTree.parse(output / "OME/METADATA.ome.xml").getroot()
+    assert ome.tag == "{http://www.openmicroscopy.org/Schemas/OME/2016-06}OME"
+    pixels = ome.find("{*}Image/{*}Pixels")
+    assert pixels.attrib.items() >= {"Type": "uint8", "SizeX": "1301", "SizeC": "3", "PhysicalSizeY": "0.5"}.items()
+    channels = [(channel.get("Name"), channel.get("Color")) for channel in pixels.iterfind("{*}Channel")]
+    assert channels == [("Red", "-16776961"), ("Green", "16711935"), ("Blue", "65535")]
+    objective = ome.find("{*}Instrument/{*}Objective")
+    assert objective.attrib == {
+        "ID": ome.find("{*}Image/{*}ObjectiveSettings").get("ID"),
+        "NominalMagnification": "20.0",
+    }
+
+
+@pytest.mark.parametrize(("settings", "error"), [({}, 3), ({"quality": 97}, 1.6), ({"lossless": True}, 1e-9)])
+def test_openslide_reads_the_tiff_with_its_calibration_and_levels(tmp_path, slide, picture, settings, error):
+    output = stainsvc.normalize(slide, tmp_path / "out", format="tiff", **settings).output
+    expected = stainsvc.fit(slide)(picture)
+    with openslide.OpenSlide(output) as handle:
+        assert handle.level_dimensions == ((1301, 1111), (326, 278))
+        assert [handle.properties[f"openslide.{name}"] for name in ("mpp-x", "objective-power")] == ["0.5", "20"]
+        assert json.loads(handle.properties["aperio.stainsvc"])["recipe"]["format"] == "tiff"
+        assert "sRGB" in ImageCms.getProfileDescription(handle.color_profile)
+        assert difference(read_level(handle), expected).mean() < error
+        assert difference(read_level(handle, 1), halved(halved(expected))).mean() < 2 * error
+    with tifffile.TiffFile(output) as tiff:
+        assert [level.keyframe.resolution[0] for level in tiff.series[0].levels] == [20_000, 5_000]
+        assert difference(tiff.pages[1].asarray(), halved(halved(expected))).mean() < 2 * error
+
+
+def test_tiff_levels_can_halve(tmp_path, slide):
+    with openslide.OpenSlide(
+        stainsvc.normalize(slide, tmp_path / "out", format="tiff", levels="halve").output
+    ) as handle:
+        assert handle.level_dimensions == ((1301, 1111), (651, 556), (326, 278))
+
+
+@pytest.mark.parametrize("format", ["zarr", "tiff"])
+def test_the_bytes_are_the_same_at_any_thread_count(tmp_path, picture, format):
+    write_slide(tmp_path / "wide.svs", np.tile(picture, (2, 13, 1)), tile=240)  # cut into parts in two ways
+    outputs = [
+        stainsvc.normalize(tmp_path / "wide.svs", tmp_path / str(threads), format=format, threads=threads).output
+        for threads in (1, 5)
+    ]
+    assert all_bytes(outputs[0]) == all_bytes(outputs[1])
+
+
+def test_equal_colours_stay_equal_across_chunks(tmp_path, picture):
+    write_slide(tmp_path / "repeated.svs", np.tile(picture, (2, 2, 1)), **LOSSLESS)
+    normalized = read_zarr(stainsvc.normalize(tmp_path / "repeated.svs", tmp_path / "out").output)
+    np.testing.assert_array_equal(normalized, np.tile(normalized[:1111, :1301], (2, 2, 1)))
+
+
+def test_resampling_gives_the_asked_pixel_size(tmp_path, slide, picture):
+    output = stainsvc.normalize(slide, tmp_path / "out", format="tiff", lossless=True, target_mpp=1).output
+    with openslide.OpenSlide(output) as handle:
+        assert [handle.properties[f"openslide.{name}"] for name in ("mpp-x", "objective-power")] == ["1", "10"]
+        assert handle.dimensions == (650, 556)
+        assert difference(read_level(handle), halved(stainsvc.fit(slide)(picture))[:, :650]).max() <= 1
+
+
+def test_an_unknown_pixel_size_stays_unknown_until_it_is_given(tmp_path, picture):
+    result, _ = normalize_picture(tmp_path, picture, format="zarr")
+    assert "Physical" not in (result.output / "OME/METADATA.ome.xml").read_text()
+    assert "micrometer" not in (result.output / ".zattrs").read_text()
+    with openslide.OpenSlide(normalize_picture(tmp_path, picture, format="tiff")[0].output) as handle:
+        assert "openslide.mpp-x" not in handle.properties
+    with pytest.raises(InputError, match="--source-mpp"):
+        normalize_picture(tmp_path, picture, target_mpp=1)
+    result, _ = normalize_picture(tmp_path, picture, "given", format="zarr", source_mpp=0.25)
+    assert 'PhysicalSizeX="0.25"' in (result.output / "OME/METADATA.ome.xml").read_text()
+
+
+def test_an_absurd_pixel_size_is_flagged(tmp_path, picture):
+    write_slide(tmp_path / "absurd.svs", picture, mpp=0.005)
+    assert "0.005" in stainsvc.normalize(tmp_path / "absurd.svs", tmp_path / "out").reasons[0]
+    assert stainsvc.normalize(tmp_path / "absurd.svs", tmp_path / "fixed", source_mpp=0.5).verdict == "pass"
+
+
+def test_the_output_carries_the_templates_profile_and_never_the_sources(tmp_path, picture):
+    for name in ("source", "target"):
+        Image.fromarray(picture).save(
+            tmp_path / f"{name}.png", icc_profile=srgb_profile() + name.encode(), compress_level=1
+        )
+    template = stainsvc.Template.create([tmp_path / "target.png"])
+    with Image.open(stainsvc.normalize(tmp_path / "source.png", tmp_path / "a", template=template).output) as image:
+        assert image.info["icc_profile"] == srgb_profile() + b"target"
+    output = stainsvc.normalize(tmp_path / "source.png", tmp_path / "b", format="zarr").output
+    assert (output / "OME/profile.icc").read_bytes() == srgb_profile()
+
+
+@pytest.mark.parametrize("format", ["zarr", "tiff", "png"])
+def test_nothing_that_could_identify_a_patient_reaches_an_output(tmp_path, picture, format):
+    secrets = ["Ward-Seven", "1999-12-31", "BC-778899", "Night-Shift", "Case-4711"]
+    source = tmp_path / "Ward-Seven" / "Case-4711.svs"
+    source.parent.mkdir()
+    description = "Aperio Image Library\n|MPP = 0.5|Date = 1999-12-31|Barcode = BC-778899|User = Night-Shift"
+    with tifffile.TiffWriter(source) as tiff:
+        tiff.write(picture, tile=(256, 256), description=description, metadata=None)
+        for name in ("thumbnail", "label", "macro"):
+            tiff.write(picture[:64, :64], description=f"Aperio Image Library\n{name} 64x64", metadata=None)
+    result = stainsvc.normalize(source, tmp_path / "out", format=format)
+    stored = b"".join(all_bytes(result.output))
+    assert not [secret for secret in [*secrets, "label 64", "macro 64"] if secret.encode() in stored]
+    assert not [secret for secret in secrets[:4] if secret in result.report.read_text()]
+    assert stainsvc.__version__.encode() in stored

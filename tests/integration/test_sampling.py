@@ -1,0 +1,111 @@
+"""The sample sees the tissue, and nothing but the tissue steers a fit."""
+
+import numpy as np
+import pytest
+import tifffile
+
+import stainsvc
+from stainsvc.base.arrays import to_levels
+from stainsvc.slides.sample import sample_slide
+from stainsvc.slides.slide import open_slide
+from stainsvc.slides.synthetic import generate_section, write_slide
+from tests.scans import LAB_A, METHODS, blurred, difference, jpeg, real, sample_of, scan, stroke
+
+PENS = {
+    "blue": (30, 60, 180),
+    "green": (20, 130, 70),
+    "black": (20, 20, 25),
+    "red": (200, 25, 30),
+    "purple": (110, 40, 160),
+    "orange": (245, 140, 30),
+}
+
+
+def change_in_the_rest(clean, marked, method="macenko"):
+    rest = clean[::5, ::5][(clean == marked).all(axis=-1)[::5, ::5]]
+    return difference(stainsvc.fit(clean, method)(rest), stainsvc.fit(marked, method)(rest)).mean()
+
+
+def inked(rgb, pen, translucent, width=70):
+    opacity = stroke(rgb.shape, width)
+    ink = rgb * np.divide(PENS[pen], 255, dtype=np.float32) if translucent else np.float32(PENS[pen])
+    return to_levels(rgb * (1 - opacity) + ink * opacity)
+
+
+@pytest.mark.parametrize("pen", PENS)
+@pytest.mark.parametrize("translucent", [False, True])
+def test_a_pen_stroke_does_not_steer_the_fit(picture, pen, translucent):
+    marked = inked(picture, pen, translucent)
+    for method in METHODS:
+        assert change_in_the_rest(picture, marked, method) < 1
+
+
+@pytest.mark.parametrize("pen", PENS)
+def test_a_pen_stroke_does_not_steer_the_fit_of_a_real_slide(pen):
+    rgb = tifffile.imread(real("slides/CMU-1-Small-Region.svs"))
+    assert change_in_the_rest(rgb, inked(rgb, pen, translucent=True, width=110)) < 1
+
+
+def test_folds_dust_and_a_coverslip_edge_do_not_steer_the_fit(picture):
+    glass = np.array(LAB_A["glass"])
+    marked = picture.copy()
+    marked[500:560] = to_levels(glass * (picture[500:560] / glass) ** 2.5)
+    marked[:, 60:72] = 70
+    marked[:, :60] = picture[:, :60] * 0.9
+    for y, x in np.random.default_rng(0).integers(0, 1100, (60, 2)):
+        marked[y : y + 9, x : x + 9] = 45
+    assert change_in_the_rest(picture, marked) < 1
+
+
+@pytest.mark.parametrize("margin", ["glass", "white fill", "black fill", "transparent"])
+def test_a_wide_margin_does_not_steer_the_fit(picture, margin):
+    fill = {"glass": (*LAB_A["glass"], 255), "white fill": (255,) * 4, "black fill": (0, 0, 0, 255), "transparent": 0}
+    wide = np.empty((3500, 3500, 4), np.uint8)
+    wide[:] = fill[margin]
+    wide[900:2011, 700:2001] = np.dstack([picture, np.full(picture.shape[:2], 255)])
+    assert difference(stainsvc.fit(wide)(picture), stainsvc.fit(picture)(picture)).mean() < 1
+
+
+def test_faint_fat_on_grey_glass_is_found(section):
+    y, x = np.indices(section.shape[:2])
+    membranes = ((x + 6 * np.sin(y / 17)) % 60 < 3) | ((y + 6 * np.sin(x / 23)) % 60 < 3)
+    fat = section * membranes[..., np.newaxis]
+    sample = sample_of(jpeg(scan(fat, LAB_A, gains=(0.5, 0.5), glass=(196, 196, 198)), 90))
+    assert sample.coverage.tissue == pytest.approx(np.mean(fat.sum(axis=-1) > 0.3), rel=0.35)
+    assert difference(sample.glass, (196, 196, 198)).max() < 1.5
+
+
+def test_tissue_without_any_glass_is_not_taken_for_glass():
+    sample = sample_of(scan(generate_section((500, 500), tissue_share=1) + 0.25, LAB_A))
+    assert (len(sample.glass_pixels), sample.glass) == (0, (240, 240, 240))
+
+
+def test_blur_is_measured(picture):
+    half = picture.copy()
+    half[555:] = blurred(picture, 5)[555:]
+    assert sample_of(picture).coverage.blur < 0.05
+    assert sample_of(half).coverage.blur == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_large_slide_is_sampled_all_over_from_a_small_part_of_it(tmp_path, section):
+    left, right = scan(section, LAB_A), scan(section, LAB_A, gains=(1.1, 0.9))
+    write_slide(tmp_path / "large.svs", np.hstack([np.tile(left, (9, 4, 1)), np.tile(right, (9, 4, 1))]))
+    with open_slide(tmp_path / "large.svs") as slide:
+        read, regions = slide.read, []
+        slide.read = lambda region: regions.append(region) or read(region)
+        sample = sample_slide(slide, threads=3)
+        assert sum(region.area for region in regions) < 0.3 * slide.region.area
+        np.testing.assert_array_equal(sample_slide(slide, threads=1).pixels, sample.pixels)
+    both = np.concatenate([sample_of(left).pixels, sample_of(right).pixels])
+    assert difference(sample.pixels.mean(axis=0), both.mean(axis=0)).max() < 2
+    assert sample.coverage.tissue == pytest.approx(sample_of(left).coverage.tissue, abs=0.04)
+
+
+@pytest.mark.parametrize("has_pyramid", [True, False])
+def test_one_small_biopsy_on_a_large_slide_is_found(tmp_path, picture, has_pyramid):
+    rgb = np.full((12_000, 12_000, 3), LAB_A["glass"], np.uint8)
+    rgb[9000:9400, 3100:3500] = picture[400:800, 500:900]
+    if has_pyramid:
+        write_slide(tmp_path / "biopsy.svs", rgb)
+    sample = sample_of(tmp_path / "biopsy.svs" if has_pyramid else rgb)
+    assert sample.coverage.tissue == pytest.approx(400**2 / 12_000**2, rel=0.4)

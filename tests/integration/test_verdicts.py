@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import stainsvc
+from stainsvc.base.arrays import to_levels
+from stainsvc.base.errors import HeldError
+from stainsvc.color.transfer import StainTransfer
+from stainsvc.methods.template import builtin_template
+from stainsvc.pipeline.fitting import fit_slide
+from stainsvc.pipeline.job import Job
+from stainsvc.qc import rules
+from stainsvc.qc.measures import measure, normalized_median_intensity
+from stainsvc.slides.sample import sample_slide
+from stainsvc.slides.slide import open_slide
+from stainsvc.slides.synthetic import write_slide
+from tests.scans import (
+    IHC,
+    LAB_A,
+    METHODS,
+    TEXTBOOK,
+    blurred,
+    difference,
+    immunostained,
+    jpeg,
+    normalize_picture,
+    real,
+    scan,
+    stroke,
+)
+
+
+def findings(source, method="macenko", template=None):
+    job = Job.create(method, template, None, {})
+    with job.open(source) as slide:
+        return {finding.code: finding.verdict for finding in fit_slide(job, slide, sample_slide(slide)).findings}
+
+
+def with_ink(rgb):
+    opacity = stroke(rgb.shape, 200)
+    return to_levels(rgb * (1 - opacity) + np.array([30, 70, 170]) * opacity)
+
+
+def only_a_speck(section):
+    speck = np.zeros_like(section)
+    speck[500:570, 600:670] = section[500:570, 600:670]
+    return scan(speck, LAB_A)
+
+
+CASES = {
+    "immunostain": (lambda section: scan(immunostained(section), IHC), "wrong_stain", "hold"),
+    "purple counterstain": (
+        lambda section: scan(immunostained(section), IHC, stains=(TEXTBOOK["stains"][0], IHC["stains"][1])),
+        "wrong_stain",
+        "hold",
+    ),
+    "greyscale": (lambda section: scan(section, LAB_A)[..., [1, 1, 1]], "wrong_stain", "hold"),
+    "fluorescence": (lambda section: to_levels(section[..., [1, 0, 0]] * [60, 0, 130]), "not_brightfield", "hold"),
+    "hematoxylin only": (lambda section: jpeg(scan(section, TEXTBOOK, gains=(1, 0))), "single_stain", "review"),
+    "eosin only": (lambda section: jpeg(scan(section, LAB_A, gains=(0, 1))), "single_stain", "review"),
+    "ink": (lambda section: with_ink(scan(section, LAB_A)), "ink", "review"),
+    "blur": (lambda section: blurred(scan(section, LAB_A), 4), "blur", "review"),
+    "speck": (only_a_speck, "little_tissue", "review"),
+    "faded": (lambda section: scan(section, LAB_A, gains=(0.2, 0.25)), "extreme_gain", "review"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_doubtful_input_gets_its_reason(tmp_path, section, case):
+    make, code, verdict = CASES[case]
+    result, report = normalize_picture(tmp_path, make(section))
+    assert (result.verdict, report["verdict"]) == (verdict, verdict)
+    assert code in report["codes"]
+    assert list(result.reasons) == report["reasons"]
+    assert (result.output is None) == (verdict == "hold") == (not (tmp_path / "out" / "picture.png").exists())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_clean_scan_passes_with_true_measures(tmp_path, section, picture, method):
+    result, report = normalize_picture(tmp_path, picture, method=method)
+    measures, tissue = report["measures"], section.sum(axis=-1) > 0.15
+    assert (result.verdict, result.reasons) == ("pass", ())
+    assert measures["tissue_fraction"] == pytest.approx(tissue.mean(), abs=0.02)
+    assert measures["distance_after"] < measures["distance_before"]
+    assert measures["structure"] > 0.9
+    with Image.open(result.output) as output:
+        assert measures["nmi_after"] == pytest.approx(normalized_median_intensity(np.array(output)[tissue]), abs=0.02)
+
+
+def test_a_blank_slide_is_held_unless_forced_and_a_blank_patch_passes_as_glass(tmp_path, section):
+    blank = scan(section * 0, LAB_A, glass=(215, 210, 220))
+    write_slide(tmp_path / "blank.svs", blank)
+    held = stainsvc.normalize(tmp_path / "blank.svs", tmp_path / "out")
+    assert (held.verdict, held.output) == ("hold", None)
+    assert "No tissue" in held.reasons[0]
+    with pytest.raises(HeldError, match="No tissue"):
+        stainsvc.fit(tmp_path / "blank.svs")
+    forced = stainsvc.normalize(tmp_path / "blank.svs", tmp_path / "out", force=True)
+    assert (forced.verdict, forced.output.is_dir()) == ("hold", True)
+
+    for name, patch in [("grey", blank[:256, :256]), ("white", np.full((1, 1, 3), 255, np.uint8))]:
+        result, _ = normalize_picture(tmp_path, patch, name)
+        with Image.open(result.output) as output:
+            assert result.verdict == "pass"
+            assert difference(np.mean(output, axis=(0, 1)), 245).max() < 1
+
+
+def test_an_immunostain_template_takes_immunostains_and_negatives_but_not_he(section, picture):
+    template = stainsvc.Template.create([scan(immunostained(section), IHC)])
+    assert findings(scan(immunostained(section), IHC, gains=(0.7, 1.5)), template=template) == {}
+    assert findings(scan(section, TEXTBOOK, gains=(1, 0)), template=template) == {}
+    assert findings(picture, template=template) == {"wrong_stain": "hold"}
+
+
+def after_normalizing(change):
+    class Changed(StainTransfer):
+        def map_colors(self, rgb):
+            return change(super().map_colors(rgb))
+
+    return lambda fitted: Changed(**dict(fitted))
+
+
+def with_stains(*stains):
+    return lambda fitted: fitted.model_copy(update={"source_stains": stains})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code", "verdict"),
+    [
+        (after_normalizing(lambda rgb: 255 - rgb), "inverted", "hold"),
+        (after_normalizing(lambda rgb: rgb * [1, 0.93, 1]), "tinted_glass", "hold"),
+        (
+            after_normalizing(lambda rgb: np.where(rgb.min(axis=1, keepdims=True) > 235, rgb, 150)),
+            "structure_lost",
+            "hold",
+        ),
+        (after_normalizing(lambda rgb: 245 - (245 - rgb) * 1.7), "clipping", "review"),
+        (after_normalizing(lambda rgb: rgb[:, [1, 0, 2]]), "far_from_template", "review"),
+        (with_stains((0.9, 0.05, 0.43), (0.1, 0.9, 0.42)), "implausible_fit", "hold"),
+    ],
+)
+def test_a_bad_transform_is_caught_before_anything_is_written(picture, spoil, code, verdict):
+    transform, template = spoil(stainsvc.fit(picture)), builtin_template()
+    with open_slide(picture) as slide:
+        measures = measure(slide, sample_slide(slide), template, transform)
+    found = [*rules.check_output(measures, template), *rules.check_fit(measures, template)]
+    assert (verdict, code) in [finding[:2] for finding in found]
+
+
+def test_no_real_he_is_held_and_few_are_reviewed():
+    patterns = ["labelled/monuseg/images/*", "domains/*/*/*", "pairs/*/*.png", "samples/henorm/*", "slides/*.svs"]
+    verdicts = [set(findings(path).values()) for pattern in patterns for path in real("").glob(pattern)]
+    assert len(verdicts) > 60
+    assert not any("hold" in found for found in verdicts)
+    assert sum("review" in found for found in verdicts) <= len(verdicts) / 10
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("samples/ihc/skimage_ihc.png", {"wrong_stain": "hold"}),
+        ("pairs/os2_ki67/OS-2-vsi.ome.tif", {"wrong_stain": "hold"}),
+        ("slides/not_he/fluorescence_test3-TRITC.ndpi", {"not_brightfield": "hold"}),
+        ("samples/artefacts/histolab_tcga-red-pen.png", {"ink": "review"}),
+        ("samples/artefacts/histolab_no-tissue-green-pen.png", {"ink": "review"}),
+        ("samples/artefacts/histolab_no-tissue-line.png", {}),
+    ],
+)
+def test_real_trouble_is_named(file, expected):
+    assert findings(real(file)) == expected

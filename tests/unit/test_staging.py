@@ -1,0 +1,54 @@
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from stainsvc.base import files
+from stainsvc.base.staging import ABANDONED_AFTER_SECONDS, PREFIX, Staging
+
+
+def test_a_live_run_is_left_alone_and_each_cleans_up_after_itself(tmp_path):
+    with Staging(tmp_path) as first:
+        draft = first.new_path()
+        draft.write_text("in progress")
+        with Staging(tmp_path):
+            assert draft.read_text() == "in progress"
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("silent_for", "kept"), [(30, True), (ABANDONED_AFTER_SECONDS + 5, False)])
+def test_another_machines_folder_goes_only_once_its_heartbeat_has_stopped(tmp_path, silent_for, kept):
+    folder, lock = tmp_path / f"{PREFIX}elsewhere-1", tmp_path / f"{PREFIX}elsewhere-1.lock"
+    folder.mkdir()
+    lock.touch()
+    os.utime(lock, (time.time() - silent_for,) * 2)
+    with Staging(tmp_path):
+        assert (folder.exists(), lock.exists()) == (kept, kept)
+
+
+def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path):
+    final = tmp_path / "result"
+    (final / "old").mkdir(parents=True)
+    with Staging(tmp_path) as staging:
+        draft = staging.new_path()
+        with pytest.raises(FileNotFoundError):
+            staging.publish(draft, final)
+        assert [path.name for path in final.iterdir()] == ["old"]
+        (draft / "new").mkdir(parents=True)
+        staging.publish(draft, final)
+    assert [path.name for path in final.iterdir()] == ["new"]
+
+
+def test_a_rename_outlasts_a_file_that_is_briefly_held(tmp_path, monkeypatch):
+    """Only Windows refuses such a rename, so its refusal is played here."""
+    refusals, replace = [PermissionError(), PermissionError()], Path.replace
+
+    def reluctant(source, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", reluctant)
+    files.write_atomically(tmp_path / "file", b"data")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": b"data"}
