@@ -54,17 +54,20 @@ class _Instance:
         self.size = int(header.TotalPixelMatrixColumns), int(header.TotalPixelMatrixRows)
         check_slide_size(path, self.size)
         self._columns = ceil_div(self.size[0], frames.size[0])
-        self._per_plane = self._columns * ceil_div(self.size[1], frames.size[1])
+        self._rows = ceil_div(self.size[1], frames.size[1])
+        self._per_plane = self._columns * self._rows
         self._planes = int(header.get("TotalPixelMatrixFocalPlanes") or 1)
         check_plane_count(path, self._planes)
         self._skipped = int(header.get("ConcatenationFrameOffsetNumber") or 0)
         self.placed = self._place_frames()
         """For a sparse file, the height and number of the frames at each row and column."""
+        # Some converters state neither the order nor the places of their frames, and write them column by column.
+        self._by_columns = not (self.placed or header.get("DimensionOrganizationType")) and frames.run_down_columns()
 
     def frames_at(self, row: int, column: int) -> list[tuple[float, int]]:
         if self.placed:
             return self.placed.get((row, column), [])
-        first = row * self._columns + column - self._skipped
+        first = (column * self._rows + row if self._by_columns else row * self._columns + column) - self._skipped
         numbers = (first + plane * self._per_plane for plane in range(self._planes))
         return [(0, number) for number in numbers if 0 <= number < self.frames.count]
 

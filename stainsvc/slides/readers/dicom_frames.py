@@ -1,7 +1,10 @@
 """Finding and decoding the frames of one DICOM file, with pydicom for the structure."""
 
+import heapq
 import io
 import struct
+from bisect import bisect_left
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,7 @@ _SYNTAXES = (*_NATIVE, uid.JPEGBaseline8Bit, *uid.JPEG2000TransferSyntaxes, *uid
 _COLOR_MODELS = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT", "MONOCHROME2")
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _END_OF_FRAMES = b"\xfe\xff\xdd\xe0"
+_COMPARED_FRAMES = 16
 _ITEM_HEADER = 8  # bytes
 _J2K_START, _J2K_CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
 
@@ -75,6 +79,18 @@ class Frames:
             return self._from_samples(imagecodecs.jpegls_decode(data, out=samples), False, self._colors == "YBR_FULL")
         is_ycbcr = self._colors.startswith("YBR") and not _decodes_to_rgb(data)
         return self._from_samples(imagecodecs.jpeg2k_decode(data, out=samples), False, is_ycbcr)
+
+    def run_down_columns(self) -> bool:
+        """Whether the picture continues into the next frame below rather than to the right, judging by their edges."""
+        numbers = range(bisect_left(self._starts, self._file.size) - 1)  # those in the file, whatever it claims
+        largest = heapq.nlargest(_COMPARED_FRAMES, numbers, key=lambda at: self._starts[at + 1] - self._starts[at])
+        steps_right = steps_down = 0.0
+        for number in largest:
+            with suppress(Exception):  # damage, which is reported when the frame is read
+                this, following = self.decode(number).astype(np.int16), self.decode(number + 1)
+                steps_right += np.abs(this[:, -1] - following[:, 0]).mean()
+                steps_down += np.abs(this[-1] - following[0]).mean()
+        return bool(steps_down < steps_right)
 
     def close(self) -> None:
         self._file.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import openslide
 from PIL import ImageCms
-from tifffile import COMPRESSION, TiffFile, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.slides.geometry import Region, ceil_div
@@ -101,7 +101,13 @@ class ScannerReader(Reader):
         with suppress(Exception):  # a layout or a damaged tile that is better left to OpenSlide
             grid = page_grid(file, [page])
             opened.callback(grid.close)
-            if np.array_equal(grid.read(tile), self.read(tile)):
+            # Raw RGB needs no proof, and OpenSlide 4.0.1 fails on such tiles unless they are a multiple of 1 KiB.
+            is_raw = (page.compression, page.photometric, page.samplesperpixel) == (
+                COMPRESSION.NONE,
+                PHOTOMETRIC.RGB,
+                3,
+            )
+            if is_raw or np.array_equal(grid.read(tile), self.read(tile)):
                 return grid
         return None
 

@@ -16,6 +16,8 @@ from stainsvc.slides.readers.shared_file import SharedFile
 from stainsvc.slides.readers.tiles import TileGrid
 
 _BAND_ROWS = 64
+_DESCRIPTION = 270  # the code of the tag
+_SHORTEST_XML = 256  # bytes
 
 
 def segment_size(page: TiffPage) -> Size:
@@ -42,11 +44,25 @@ def find_truncation(tiff: TiffFile) -> str | None:
             return f"the file holds nothing where its image {index} should be, at byte {page.offset:,}"
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0) > size:
             return f"the file ends at byte {size:,}, before the last pixels of its image {index}"
+    if _lacks_description(tiff):
+        return f"the file of {size:,} bytes lacks the end of the description of its image 0"
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     link = tiff.filehandle.read(tiff.tiff.offsetsize)
     if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0] >= size:
         return f"the file ends at byte {size:,}, before its image {len(tiff.pages)}"
     return None
+
+
+def _lacks_description(tiff: TiffFile) -> bool:
+    """OME-XML is written last, and without it the pages of three channels would pass for three grey planes."""
+    first, format = tiff.pages.first, tiff.tiff
+    if first.description or tiff.is_ndpi:  # whose directories have another layout
+        return "<OME" in first.description and "OME>" not in first.description
+    # tifffile drops a tag whose value lies beyond the end, so the directory itself is asked.
+    tiff.filehandle.seek(first.offset)
+    (count,) = struct.unpack(format.tagnoformat, tiff.filehandle.read(format.tagnosize))
+    entries = struct.iter_unpack(format.tagheaderformat, tiff.filehandle.read(count * format.tagsize))
+    return any(code == _DESCRIPTION and length > _SHORTEST_XML for code, _, length, _ in entries)
 
 
 def page_grid(file: SharedFile, pages: Sequence[TiffPage | TiffFrame]) -> TileGrid:
