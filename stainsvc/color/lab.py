@@ -16,7 +16,7 @@ _KNEE = 6 / 29  # where CIELAB's cube root gives way to a straight line
 
 def to_lab(rgb: Pixels | Floats) -> Floats:
     """Levels, 0..255 or somewhat above, to L* (0..100), a* and b*."""
-    xyz = mix(_decode(np.asfortranarray(rgb) / 255.0), _TO_XYZ)
+    xyz = mix(_decode(np.asfortranarray(rgb, float) / 255), _TO_XYZ)
     rooted = np.where(xyz > _KNEE**3, np.cbrt(xyz), xyz / (3 * _KNEE**2) + 4 / 29)
     lab: Floats = mix(rooted, _TO_LAB) - _LAB_OFFSET
     return lab
@@ -31,9 +31,11 @@ def from_lab(lab: Floats, ceiling: float = 255) -> Floats:
     tint = mix(xyz, _FROM_XYZ) - grey
     room = np.where(tint > 0, top - grey, grey) / np.maximum(np.abs(tint), 1e-12)
     linear = np.maximum(grey + tint * np.minimum(room.min(axis=1, keepdims=True), 1), 0)
-    return 255 * np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
+    levels: Floats = 255 * np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
+    return levels
 
 
 def _decode(encoded: Floats) -> Floats:
     """sRGB's curve, from stored values (0..1) to linear light."""
-    return np.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92)
+    linear: Floats = np.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92)
+    return linear

@@ -7,6 +7,8 @@ from stainsvc.color.colormap import ColorMap
 from stainsvc.color.density import from_density, to_density
 from stainsvc.color.stains import concentrations
 
+_ONSET = 0.1  # OD; about 23 levels below glass
+
 
 class StainTransfer(ColorMap):
     source_glass: Triple
@@ -25,6 +27,10 @@ class StainTransfer(ColorMap):
         amounts = concentrations(density, source)
         if not self.keep_residual:
             return from_density(mix(amounts, target), self.target_glass)
+        change = mix(amounts, target - source)
+        # Darkening sets in gradually, or noise and uneven light on glass would be amplified into stain.
+        onset = np.clip(density.max(axis=1, keepdims=True) / _ONSET, 0, 1) ** 2
+        change = np.minimum(change, change * onset)
         # A residual can pull a channel below 0, where more stain would let more light through.
-        restained = np.maximum(density + mix(amounts, target - source), np.minimum(density, 0))
+        restained = np.maximum(density + change, np.minimum(density, 0))
         return from_density(restained, self.target_glass)

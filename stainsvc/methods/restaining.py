@@ -16,7 +16,6 @@ from stainsvc.methods.normalizer import Normalizer
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
-
 _DARKEST = 1.75  # times the template's median OD; the densest lymph nodes come near it
 _LEAST_REAL_ANGLE = 30  # degrees between hematoxylin and the other stain
 _BRIGHTNESS = np.array([0.45, 0.35, 0.2])  # the weight of each channel's OD; most of the light left in tissue is red

@@ -23,7 +23,7 @@ def generate_slides(folder: Path) -> list[Path]:
             generate_section(_SIZE, 1), ((0.72, 0.64, 0.27), (0.2, 0.93, 0.3)), (1.1, 0.5), (228, 230, 238)
         ),
         "demo-lab-b": apply_stains(
-            generate_section(_SIZE, 2), ((0.5, 0.75, 0.43), (0.1, 0.78, 0.62)), (0.7, 1.1), (244, 239, 232)
+            generate_section(_SIZE, 2), ((0.5, 0.75, 0.43), (0.1, 0.78, 0.62)), (1.0, 1.1), (244, 239, 232)
         ),
     }
     paths = []

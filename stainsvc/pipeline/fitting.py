@@ -32,8 +32,13 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     findings = list(rules.check_input(slide, sample, template)) if compared else []
     if rules.verdict_of(findings) is Verdict.HOLD and not job.settings.force:
         return Fit(None, measure(slide, sample, template), tuple(findings))
+    is_own_fit = not job.shared_fit and (rules.is_worth_fitting(slide, sample) or not compared)
+    transform: ColorMap = GlassMap(source_glass=sample.glass, target_glass=template.glass)
     try:
-        transform = job.shared_fit.transform if job.shared_fit else _fit(job, sample)
+        if job.shared_fit:
+            transform = job.shared_fit.transform
+        elif is_own_fit:
+            transform = _fit(job, sample)
         measures = measure(slide, sample, template, transform)
     except StainsvcError as error:
         raise PluginError(f"{slide.path}: {error}") from error
@@ -44,14 +49,14 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     if compared:
         findings += rules.check_output(measures, template)
         # With a shared fit, it is ordinary for one patch to be sparse, all stroma or unlike the template.
-        if sample.has_tissue and not job.shared_fit:
+        if is_own_fit:
             findings += [*rules.check_fit(measures, template), *rules.check_sample(sample, measures, template)]
+        elif sample.has_tissue and not job.shared_fit:
+            findings.append(rules.nearly_blank(sample))
     return Fit(transform, measures, tuple(findings))
 
 
 def _fit(job: Job, sample: Sample) -> ColorMap:
-    if job.normalizer.uses_template and not sample.has_tissue:
-        return GlassMap(source_glass=sample.glass, target_glass=job.template.glass)
     transform = job.normalizer.fit(sample, job.template)
     if not isinstance(transform, ColorMap):
         raise TypeError(f"fit returned {type(transform).__name__}, not a ColorMap")
@@ -69,7 +74,7 @@ def with_shared_fit(job: Job, sources: Sequence[Source]) -> Job:
         with suppress(InputError), job.open(source) as slide:
             sample = sample_slide(slide)
             held = rules.verdict_of(rules.check_input(slide, sample, job.template)) is Verdict.HOLD
-            if sample.has_tissue and (job.settings.force or not held):
+            if rules.is_worth_fitting(slide, sample) and (job.settings.force or not held):
                 return sample.thinned(len(chosen))
         return None
 

@@ -55,7 +55,8 @@ class Report(Record):
     pictures: Pictures
 
     def to_bytes(self) -> bytes:
-        return self.model_dump_json(indent=1).encode()
+        # Not pydantic's encoder, which refuses a file name that is not valid Unicode.
+        return json.dumps(self.model_dump(), indent=1).encode()
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -14,6 +14,7 @@ from stainsvc.slides.pixel_size import is_plausible
 from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
 
+_FEW_PIXELS = 2000
 _LOOK = "Compare the result with the original."
 _OTHER_METHOD = "Try another method or template."
 
@@ -48,12 +49,12 @@ def check_source(slide: Slide) -> Iterator[Finding]:
 def check_input(slide: Slide, sample: Sample, template: TissueColors) -> Iterator[Finding]:
     """Whether there is anything to fit, and whether this template suits it."""
     coverage = sample.coverage
-    if coverage.dark > 0.5 and not len(sample.glass_pixels):
+    if coverage.dark_field:
         yield _hold("not_brightfield", f"The background is dark, as in fluorescence: this is not {template.stain}.")
         return
     if not sample.has_tissue and not slide.info.plain:
         yield _hold("no_tissue", "No tissue was found. Check that the scan covers the section and is in focus.")
-    if sample.has_tissue and not suits(sample, template):
+    if is_worth_fitting(slide, sample) and not _suits(sample, template):
         looks = "immunohistochemistry or another blue or brown stain" if sample.stain is Stain.DAB else sample.stain
         reason = f"This is not {template.stain}, as the template is: it looks like {looks}."
         yield _hold("wrong_stain", f"{reason} Leave it out, or use a template made from the same stain.")
@@ -62,16 +63,29 @@ def check_input(slide: Slide, sample: Sample, template: TissueColors) -> Iterato
         yield _review("ink", f"{reason}, and stays in the picture.")
 
 
-def suits(sample: Sample, template: TissueColors) -> bool:
+def is_worth_fitting(slide: Slide, sample: Sample) -> bool:
+    """False for glass, and for a patch that is glass but for a crumb."""
+    is_crumb = slide.info.plain and len(sample.pixels) < _FEW_PIXELS and sample.coverage.tissue < 0.05
+    return sample.has_tissue and not is_crumb
+
+
+def _suits(sample: Sample, template: TissueColors) -> bool:
     """Hematoxylin alone is an ordinary negative for an immunostain, however purple it is."""
     is_negative = template.stain is Stain.DAB and sample.stain is Stain.HE and sample.lone_stain == 0
     return sample.stain is template.stain or is_negative
 
 
+def nearly_blank(sample: Sample) -> Finding:
+    reason = (
+        f"There is too little tissue to fit ({sample.coverage.tissue:.1%} of the area), so only glass was corrected."
+    )
+    return _review("little_tissue", f"{reason} For patches of one slide, use --shared-fit.")
+
+
 def check_sample(sample: Sample, measures: Measures, template: TissueColors) -> Iterator[Finding]:
     """Whether a slide's own tissue was a sound basis for its fit."""
     is_speck = sample.coverage.tissue < 0.01 and (measures.tissue_mm2 or 0) < 1
-    if len(sample.pixels) < 2000 or is_speck:
+    if len(sample.pixels) < _FEW_PIXELS or is_speck:
         share = f"{sample.coverage.tissue:.2%} of the area"
         yield _review("little_tissue", f"There is little tissue ({share}), so its colours may be misjudged. {_LOOK}")
     if sample.coverage.left_out > 0.35:

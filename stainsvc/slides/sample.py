@@ -38,8 +38,8 @@ class Coverage:
     """Of all that is not glass: folds, dust and edges."""
     blur: float
     """Of the tissue."""
-    dark: float
-    """Of the scanned area: nearly black."""
+    dark_field: bool
+    """The background is black, as in fluorescence. Such a slide has no tissue, ink or glass to measure."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,7 +74,9 @@ def sample_slide(slide: Slide, threads: int = 1) -> Sample:
     survey = survey_slide(slide, threads)
     points, labels = survey.points, survey.labels
     tissue = is_tissue(labels)
-    if _only_specks(tissue, int(points.scanned.sum())):
+    if _is_dark_field(survey):  # where "absorbs light" means nothing
+        labels, tissue = points.scanned.astype(np.uint8), np.zeros_like(tissue)
+    elif _only_specks(tissue, int(points.scanned.sum())):
         labels = np.where(tissue, np.uint8(Label.LEFT_OUT), labels)
         tissue = np.zeros_like(tissue)
     return Sample(
@@ -105,6 +107,13 @@ def pool_samples(samples: Sequence[Sample]) -> Sample:
         glass_pixels=interleave([under_common_light(sample, sample.glass_pixels) for sample in samples], _GLASS_PIXELS),
         profile=profiles.pop() if len(profiles) == 1 else None,
     )
+
+
+def _is_dark_field(survey: Survey) -> bool:
+    if survey.glass_points.any():
+        return False
+    dark = survey.points.scanned & ((survey.points.rgb < _DARK).sum(axis=-1, dtype=np.uint8) >= 2)
+    return bool(np.count_nonzero(dark) > 0.5 * np.count_nonzero(survey.points.scanned))
 
 
 def _only_specks(tissue: Mask, scanned: int) -> bool:
@@ -139,7 +148,7 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
         ink=counts[Label.INK] / marked,
         left_out=counts[Label.LEFT_OUT] / marked,
         blur=(counts[Label.BLURRED] + counts[Label.WASH]) / max(tissue + counts[Label.WASH], 1),
-        dark=dark / max(scanned, 1),
+        dark_field=_is_dark_field(survey),
     )
 
 

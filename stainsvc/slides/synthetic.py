@@ -32,8 +32,8 @@ def generate_section(size: Size, seed: int = 0, tissue_share: float = 0.5) -> Fl
     glands = noise(110) + 0.08 * noise(12)
     epithelium, lumen = _step(glands - 0.45, 0.06), _step(glands - 1.15, 0.04)
     fibres = _step(noise(16, 5) + 0.4 * noise(3) + 0.8, 3.0)
-    eosin = (1 - epithelium) * 1.15 * fibres + epithelium * (0.6 + 0.1 * noise(4))
-    hematoxylin = epithelium * (0.32 + 0.07 * noise(5)) + 0.12 * _step(noise(30), 1.0) * fibres
+    eosin = (1 - epithelium) * 0.8 * fibres * np.exp(0.3 * noise(9, 6)) + epithelium * (0.55 + 0.1 * noise(4))
+    hematoxylin = epithelium * (0.28 + 0.07 * noise(5)) + 0.1 * _step(noise(30), 1.0) * fibres
     nuclei = _draw_nuclei(0.12 + 0.8 * epithelium, random)
     hematoxylin += nuclei * (1.35 + 0.3 * noise(2.5) + 0.2 * noise(25))
     amounts: Floats = np.stack([hematoxylin, eosin * (1 - nuclei)], axis=-1)

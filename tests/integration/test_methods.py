@@ -122,7 +122,11 @@ def test_dab_keeps_its_intensity_unless_asked(section, method):
         return concentrations(to_density(positive, (243,) * 3), unit(np.array(IHC["stains"])))[:, 1].mean()
 
     assert dab(stainsvc.fit(source, method, template)(source)) == pytest.approx(dab(source), rel=0.05)
-    assert dab(stainsvc.fit(source, method, template, {"rescale_dab": True})(source)) > 1.2 * dab(source)
+    rescaling = stainsvc.fit(source, method, template, {"rescale_dab": True})
+    if method == "reinhard":  # which matches the colours of all tissue, wherever that takes DAB
+        assert rescaling.kept_stains is None
+    else:
+        assert dab(rescaling(source)) == pytest.approx(dab(target), rel=0.05)
 
 
 @every_method
