@@ -96,8 +96,8 @@ class Template(TissueColors):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Raises InputError for a file that is foreign, damaged or from a newer release."""
         try:
-            if Path(path).stat().st_size > MAX_FILE_BYTES:
-                raise ValueError("too large")
+            if Path(path).stat().st_size > MAX_FILE_BYTES or not Path(path).is_file():
+                raise ValueError("too large, or a folder or pipe")
             with safetensors.safe_open(path, "numpy") as file:
                 fields = json.loads(file.metadata()[_KEY])
                 if fields["format_version"] > FORMAT_VERSION:
