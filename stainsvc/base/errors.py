@@ -48,6 +48,10 @@ class DamageError(InputError):
         super().__init__(path, cause, remedy)
 
 
+class SourceChangedError(InputError):
+    """A slide was written to during its job."""
+
+
 class OutputError(FileError):
     """A result cannot be written where it was asked for."""
 

@@ -56,20 +56,7 @@ class Staging:
         return self.folder / str(next(self._numbers))
 
     def publish(self, draft: Path, final: Path) -> None:
-        """Give a flushed file or folder its final name, replacing what has that name."""
-        final.parent.mkdir(parents=True, exist_ok=True)
-        if final.exists() and (final.is_dir() or draft.is_dir()):
-            replaced = self.new_path()  # no system replaces a full folder in one step
-            rename(final, replaced)
-            try:
-                rename(draft, final)
-            except BaseException:
-                rename(replaced, final)
-                raise
-            discard(replaced)
-        else:
-            rename(draft, final)
-        flush_folder(final.parent)
+        publish(draft, final, spare=self.new_path())
 
     def _beat(self) -> None:
         while not self._ended.wait(HEARTBEAT_SECONDS):
@@ -87,6 +74,22 @@ class Staging:
                 if folder != self.folder and (silent or lock_is_reliable):
                     lock.acquire(blocking=False)
                     _remove(folder, lock)
+
+
+def publish(draft: Path, final: Path, spare: Path) -> None:
+    """Give a flushed file or folder its final name. What had that name leaves by way of the unused name `spare`."""
+    final.parent.mkdir(parents=True, exist_ok=True)
+    if final.exists() and (final.is_dir() or draft.is_dir()):  # no system replaces a full folder in one step
+        rename(final, spare)
+        try:
+            rename(draft, final)
+        except BaseException:
+            rename(spare, final)
+            raise
+        discard(spare)
+    else:
+        rename(draft, final)
+    flush_folder(final.parent)
 
 
 def discard(path: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from stainsvc.base.arrays import Floats, Pixels, Triple, with_alpha
-from stainsvc.base.errors import UsageError
+from stainsvc.base.errors import PluginError, UsageError
 from stainsvc.base.records import Record
 from stainsvc.color.density import WHITE
 from stainsvc.color.lookup import LookupTable
@@ -42,6 +42,21 @@ class ColorMap(Record):
     def apply_in_place(self, rgba: Pixels, glass: Triple = WHITE) -> None:
         """Map contiguous RGBA pixels. They come out opaque: what was transparent counts as `glass`."""
         self._lookup.apply(rgba, glass)
+
+    @classmethod
+    def type_name(cls) -> str:
+        return f"{cls.__module__}:{cls.__qualname__}"
+
+    @classmethod
+    def restore(cls, type_name: str, fields: str) -> "ColorMap":
+        """From `type_name()` and `model_dump_json()`. Nothing is imported, so its plugin must be loaded already."""
+        candidates = [cls]
+        while candidates:
+            candidate = candidates.pop()
+            if candidate.type_name() == type_name:
+                return candidate.model_validate_json(fields)
+            candidates += candidate.__subclasses__()
+        raise PluginError(f"No loaded plugin defines {type_name}. Install the same plugins on every machine.")
 
     @cached_property
     def _lookup(self) -> LookupTable:

@@ -67,9 +67,20 @@ class OmeZarrWriter(Writer):
         self._save(self._path / "OME/METADATA.ome.xml", _ome_xml(info))
         if info.profile:
             self._save(self._path / "OME/profile.icc", info.profile)
+        self.flush()
+
+    def flush(self) -> None:
         self._flusher.wait()
         for folder in self._folders:
             flush_folder(folder)
+
+    def adopt(self, other: Path) -> None:
+        for chunk in other.glob("*/0/*/*"):
+            place = self._path / chunk.relative_to(other)
+            try:
+                place.hardlink_to(chunk)
+            except OSError:  # a share without hard links
+                self._save(place, chunk.read_bytes())
 
     def close(self) -> None:
         with suppress(OSError):  # already raised by `write` or `finish`, unless something else went wrong first

@@ -7,8 +7,10 @@ and the directories are filled in at the end.
 
 import math
 import os
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -38,9 +40,15 @@ class TiffWriter(Writer):
         # By page: the offset and the length of each tile. Aperio readers take the second page for a thumbnail.
         pages = (levels[0], _THUMBNAIL, *levels[1:])
         self._extents = {page: np.zeros((2, counts.get(page, 1)), np.int64) for page in pages}
+        self._opened = ExitStack()
+
+    @cached_property
+    def _file(self) -> BinaryIO:
+        """Made on first use, since a writer that is given only part of the chunks just encodes them."""
         self._write_directories()
-        self._file = path.open("r+b")
-        self._file.seek(0, os.SEEK_END)
+        file = self._opened.enter_context(self._path.open("r+b"))
+        file.seek(0, os.SEEK_END)
+        return file
 
     def write(self, chunk: Chunk, rgba: Pixels) -> list[EncodedTile]:
         region = self._info.pyramid.region(chunk)
@@ -70,7 +78,7 @@ class TiffWriter(Writer):
         os.fsync(self._file.fileno())
 
     def close(self) -> None:
-        self._file.close()
+        self._opened.close()
 
     def _encode(self, rgba: Pixels) -> bytes:
         if self._info.quality is None:

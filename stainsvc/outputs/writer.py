@@ -47,6 +47,12 @@ class Writer(ABC):
     def append(self, tiles: list[EncodedTile]) -> None:  # noqa: B027 - only for formats that are one file
         """Called from one thread, in an order that is the same at any thread count."""
 
+    def flush(self) -> None:  # noqa: B027 - only for formats whose `write` stores chunks itself
+        """In place of `finish`, for a writer that was given only part of the chunks: leave them for `adopt`."""
+
+    def adopt(self, other: Path) -> None:  # noqa: B027
+        """Take in the chunks that a writer for the same output flushed at another path, which stays as it is."""
+
     @abstractmethod
     def finish(self, apex: Pixels) -> None:
         """Complete the output and flush it to disk. `apex` is the last chunk of the pyramid's top level."""

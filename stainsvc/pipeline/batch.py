@@ -16,7 +16,7 @@ from stainsvc.base.units import format_bytes
 from stainsvc.pipeline.job import Job
 from stainsvc.pipeline.planning import Planner, Task
 from stainsvc.pipeline.result import Result
-from stainsvc.pipeline.steps import SlideRun
+from stainsvc.pipeline.steps import run_task
 from stainsvc.slides.sources import Source
 
 _SMALL = 4096 * 4096  # pixels; inputs up to here run side by side, one thread each
@@ -105,6 +105,6 @@ class Batch:
             remaining -= share
             advance(share * task.pixels)
 
-        result = SlideRun(self.job, task, staging, threads, advance_by).run()
+        result = run_task(self.job, task, staging, threads, advance_by)
         advance_by(remaining)  # of a slide that was held or failed
         return result

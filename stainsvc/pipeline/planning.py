@@ -13,7 +13,7 @@ from stainsvc.base.errors import InputError, OutputError, StainsvcError, describ
 from stainsvc.outputs.formats import WRITERS, expected_bytes
 from stainsvc.outputs.provenance import Provenance, Recipe
 from stainsvc.pipeline.job import Job
-from stainsvc.pipeline.rendering import lay_out
+from stainsvc.pipeline.layout import lay_out
 from stainsvc.pipeline.result import Result
 from stainsvc.qc.report import SUFFIX, Report
 from stainsvc.slides.sources import Source

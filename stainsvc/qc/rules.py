@@ -1,6 +1,6 @@
 """From measures to a verdict, with reasons in a technician's words. docs/qc.md lists the thresholds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from stainsvc.base.units import counted
 from stainsvc.color.stains import angle_between
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.qc.measures import Measures
+from stainsvc.slides.geometry import Region
 from stainsvc.slides.pixel_size import is_plausible
 from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
@@ -31,19 +32,22 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
 
 
 def check_source(slide: Slide) -> Iterator[Finding]:
-    """Doubts about the file. Damage is complete only once the slide has been rendered."""
+    """Doubts about the file."""
     info = slide.info
     if slide.pixel_size and not is_plausible(slide.pixel_size):
         x, y = slide.pixel_size
         yield _review("pixel_size", f"A pixel size of {x:.4g} x {y:.4g} µm cannot be right. Set it with --source-mpp.")
     if info.focal_planes > 1:
         yield _review("focal_planes", f"The slide has {info.focal_planes} focal planes, and the result has only one.")
-    if slide.damage:
-        first = min(slide.damage, key=lambda tile: (tile.y, tile.x))
-        lost = counted(len(slide.damage), "unreadable tile")
-        yield _review("damage", f"Glass was filled in for {lost}, the first at {first}. Tissue may be missing.")
     if info.truncation:
         yield _review("truncated", f"The source is truncated: {info.truncation}.")
+
+
+def check_damage(damage: Collection[Region]) -> Iterator[Finding]:
+    if damage:
+        first = min(damage, key=lambda tile: (tile.y, tile.x))
+        lost = counted(len(damage), "unreadable tile")
+        yield _review("damage", f"Glass was filled in for {lost}, the first at {first}. Tissue may be missing.")
 
 
 def check_input(slide: Slide, sample: Sample, template: TissueColors) -> Iterator[Finding]:

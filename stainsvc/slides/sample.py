@@ -139,9 +139,6 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
     tissue = counts[Label.TISSUE] + counts[Label.BLURRED]
     marked = max(sum(counts[Label.TISSUE :]), 1)
     scanned = labels.size - counts[Label.UNSCANNED] + survey.blank_points
-    dark = int(
-        np.count_nonzero(survey.points.scanned & ((survey.points.rgb < _DARK).sum(axis=-1, dtype=np.uint8) >= 2))
-    )
     return Coverage(
         scanned=scanned / survey.all_points,
         tissue=tissue / max(scanned, 1),

@@ -1,6 +1,7 @@
 """Outputs, as other programs read them."""
 
 import json
+from contextlib import closing
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +15,12 @@ from PIL import Image, ImageCms
 import stainsvc
 from stainsvc.base.errors import InputError
 from stainsvc.color.profiles import srgb_profile
+from stainsvc.pipeline.job import Job
+from stainsvc.pipeline.layout import lay_out
+from stainsvc.pipeline.preparing import prepare
+from stainsvc.pipeline.rendering import Rendering
+from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
+from stainsvc.slides.sources import source_at
 from stainsvc.slides.synthetic import write_slide
 from tests.scans import METHODS, difference, halved, normalize_picture, read_zarr
 
@@ -163,3 +170,27 @@ def test_nothing_that_could_identify_a_patient_reaches_an_output(tmp_path, pictu
     assert not [secret for secret in [*secrets, "label 64", "macro 64"] if secret.encode() in stored]
     assert not [secret for secret in secrets[:4] if secret in result.report.read_text()]
     assert stainsvc.__version__.encode() in stored
+
+
+@pytest.mark.parametrize("format", ["zarr", "tiff"])
+@pytest.mark.parametrize("megapixels", [1, 5])
+def test_parts_rendered_in_any_order_assemble_to_the_same_bytes(tmp_path, picture, format, megapixels):
+    write_slide(tmp_path / "wide.svs", np.tile(picture, (2, 4, 1)))
+    source, job = source_at(tmp_path / "wide.svs"), Job.create("macenko", None, None, {"format": format})
+    with job.open(source) as slide:
+        prepared = prepare(job, source, slide, source.stamp(), "wide", 1)
+
+        def rendering(path):
+            return closing(Rendering(job, slide, prepared, path, 2, lambda share: None))
+
+        cuts = split(lay_out(slide, prepared.report.recipe).pyramid, megapixels * 2**20)
+        parts = [(roots, tmp_path / f"part-{index}") for index, roots in enumerate(cuts)]
+        for roots, folder in reversed(parts):
+            folder.mkdir()
+            with rendering(folder / CHUNKS) as part:
+                render_part(part, roots, folder)
+        with rendering(tmp_path / "assembled") as whole:
+            assemble(whole, parts)
+    assert len(parts) > 2
+    expected = stainsvc.normalize(source.path, tmp_path / "out", format=format).output
+    assert all_bytes(tmp_path / "assembled") == all_bytes(expected)

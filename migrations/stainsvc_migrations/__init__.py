@@ -1,0 +1,1 @@
+"""The catalog's Alembic migrations. `stainsvc.catalog.migrating` runs them."""

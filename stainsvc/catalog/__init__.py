@@ -1,0 +1,1 @@
+"""The catalog: its tables, and all SQL. It is the truth about every job."""

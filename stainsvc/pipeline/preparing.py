@@ -1,0 +1,100 @@
+"""Everything before rendering, ending in a frozen transform and a report that any machine can go on from."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from stainsvc.base.choices import Verdict
+from stainsvc.base.errors import SourceChangedError
+from stainsvc.color.colormap import ColorMap
+from stainsvc.outputs.formats import WRITERS
+from stainsvc.pipeline.fitting import fit_slide
+from stainsvc.pipeline.job import Job
+from stainsvc.qc import rules
+from stainsvc.qc.pictures import take_pictures
+from stainsvc.qc.report import Report, SourceFacts
+from stainsvc.slides.geometry import Region
+from stainsvc.slides.sample import sample_slide
+from stainsvc.slides.slide import Slide
+from stainsvc.slides.sources import Source
+
+_LARGEST_RECORDED_TRANSFORM = 20_000  # bytes of JSON; a larger one holds a table or a profile
+
+
+@dataclass(frozen=True)
+class Prepared:
+    transform: ColorMap | None
+    """None if the slide is held."""
+    report: Report
+    """As yet without what rendering will find."""
+
+    def completed(self, damage: Iterable[Region], render_seconds: float) -> Report:
+        report, tiles = self.report, tuple(sorted({*self.report.damage, *damage}))
+        findings = list(rules.check_damage(tiles))
+        return report.model_copy(
+            update={
+                "verdict": max(report.verdict, rules.verdict_of(findings), key=list(Verdict).index),
+                "reasons": (*report.reasons, *(finding.reason for finding in findings)),
+                "codes": (*report.codes, *(finding.code for finding in findings)),
+                "damage": tiles,
+                "timings": report.timings | ({"render": round(render_seconds, 4)} if self.transform else {}),
+            }
+        )
+
+
+def prepare(job: Job, source: Source, slide: Slide, stamp: str, name: str, threads: int) -> Prepared:
+    """`stamp` is the source's from before it was opened. `name` is the output's, without folders or extension."""
+    timings: dict[str, float] = {}
+
+    @contextmanager
+    def timed(stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        timings[stage] = round(time.perf_counter() - started, 4)
+
+    with timed("fingerprint"):
+        facts = _facts(slide, stamp, source.fingerprint())
+    with timed("sample"):
+        sample = sample_slide(slide, threads)
+    with timed("fit_and_check"):
+        fit = fit_slide(job, slide, sample)
+    with timed("pictures"):
+        pictures = take_pictures(sample, fit.transform)
+    findings = sorted([*fit.findings, *rules.check_source(slide)], key=lambda found: found.verdict is not Verdict.HOLD)
+    verdict, recipe, transform = rules.verdict_of(findings), job.recipe_for(slide), fit.transform
+    held = verdict is Verdict.HOLD and not job.settings.force
+    is_small = transform and len(transform.model_dump_json()) <= _LARGEST_RECORDED_TRANSFORM
+    report = Report(
+        verdict=verdict,
+        reasons=tuple(finding.reason for finding in findings),
+        codes=tuple(finding.code for finding in findings),
+        output=None if held else name + WRITERS[recipe.format].suffix,
+        recipe=recipe,
+        source=facts,
+        measures=fit.measures,
+        transform=transform.model_dump(mode="json") if transform and is_small else None,
+        damage=tuple(sorted(slide.damage)),
+        timings=timings,
+        pictures=pictures,
+    )
+    return Prepared(None if held else transform, report)
+
+
+def check_unchanged(source: Source, stamp: str) -> None:
+    if source.stamp() != stamp:
+        raise SourceChangedError(source.path, "changed while it was being read", "Run again once it is complete.")
+
+
+def _facts(slide: Slide, stamp: str, fingerprint: str) -> SourceFacts:
+    return SourceFacts(
+        fingerprint=fingerprint,
+        stamp=stamp,
+        format=slide.info.format,
+        width=slide.region.width,
+        height=slide.region.height,
+        offset=(slide.crop.x, slide.crop.y),
+        pixel_size=slide.pixel_size,
+        magnification=slide.info.magnification,
+        has_profile=slide.info.profile is not None,
+    )

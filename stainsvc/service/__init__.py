@@ -1,0 +1,1 @@
+"""The service: settings, submitting, watched folders and the HTTP API."""
