@@ -52,6 +52,11 @@ def read_zarr(path, level=0):
     return np.moveaxis(zarr.open_group(path, mode="r")[str(level)][:], 0, -1)
 
 
+def all_bytes(path):
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file.read_bytes() for file in files if file.is_file()]
+
+
 def difference(first, second):
     """Per value, in levels."""
     return np.abs(np.asarray(first, float) - np.asarray(second, float))

@@ -17,6 +17,25 @@ class Levels(StrEnum):
     HALVE = "halve"
 
 
+class State(StrEnum):
+    """Of a queued job."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    PUBLISHING = "publishing"
+    """The result is whole, and is being given its name. It can no longer be cancelled."""
+    DONE = "done"
+    HELD = "held"
+    """Quality control stopped it. It can be released."""
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    """By a person, by a rule of its watched folder, or because its slide changed."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self not in (State.QUEUED, State.RUNNING, State.PUBLISHING)
+
+
 class Verdict(StrEnum):
     """From best to worst."""
 

@@ -19,6 +19,22 @@ class HeldError(StainsvcError):
     """Quality control refused a fit."""
 
 
+class NotFoundError(StainsvcError):
+    """The catalog has no such job, slide, template or token."""
+
+
+class ConflictError(StainsvcError):
+    """The request is well formed, but does not suit the state of what it names."""
+
+
+class OutsideRootsError(StainsvcError):
+    """A path is not in any of the service's storage roots."""
+
+
+class UnavailableError(StainsvcError):
+    """The database, the broker, a share or the service cannot be reached. Trying again later may work."""
+
+
 class FileError(StainsvcError):
     """Something is wrong with one file."""
 

@@ -88,23 +88,32 @@ class Template(TissueColors):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, whole or not at all."""
+        write_atomically(Path(path), self.to_bytes())
+
+    def to_bytes(self) -> bytes:
         header = _Header(format_version=FORMAT_VERSION, glass=self.glass, digest=self.digest)
         arrays = {"pixels": np.ascontiguousarray(self.pixels), "profile": np.frombuffer(self.profile or b"", np.uint8)}
-        write_atomically(Path(path), safetensors.numpy.save(arrays, {_KEY: header.model_dump_json()}))
+        return safetensors.numpy.save(arrays, {_KEY: header.model_dump_json()})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Raises InputError for a file that is foreign, damaged or from a newer release."""
         try:
-            if Path(path).stat().st_size > MAX_FILE_BYTES or not Path(path).is_file():
-                raise ValueError("too large, or a folder or pipe")
-            with safetensors.safe_open(path, "numpy") as file:
-                fields = json.loads(file.metadata()[_KEY])
-                if fields["format_version"] > FORMAT_VERSION:
-                    raise InputError(path, "the template is from a newer stainsvc", "Upgrade stainsvc.")
-                header, pixels, profile = (_Header(**fields), file.get_tensor("pixels"), file.get_tensor("profile"))
+            may_be_one = Path(path).stat().st_size <= MAX_FILE_BYTES and Path(path).is_file()  # a pipe would block
+            return cls.from_bytes(Path(path).read_bytes() if may_be_one else b"", path)
         except OSError as error:
             raise InputError(path, f"cannot read the template ({describe(error)})", _MAKE_ONE) from error
+
+    @classmethod
+    def from_bytes(cls, content: bytes, path: str | os.PathLike[str]) -> Self:
+        """`path` names it in errors."""
+        try:
+            arrays = safetensors.numpy.load(content)
+            index = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])  # which `load` does not return
+            fields = json.loads(index["__metadata__"][_KEY])
+            if fields["format_version"] > FORMAT_VERSION:
+                raise InputError(path, "the template is from a newer stainsvc", "Upgrade stainsvc.")
+            header, pixels, profile = _Header(**fields), arrays["pixels"], arrays["profile"]
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(path, "is not a template, or is a damaged one", _MAKE_ONE) from error
         template = cls(pixels=pixels, glass=header.glass, profile=profile.tobytes() or None)

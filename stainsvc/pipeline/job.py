@@ -18,8 +18,8 @@ from stainsvc.outputs.provenance import Recipe
 from stainsvc.slides.slide import Slide, SlideLike, open_slide
 
 
-class Settings(Record):
-    """The options of `stainsvc normalize` other than the method's own. docs/normalize.md explains each."""
+class SlideSettings(Record):
+    """The options that shape one slide's result, other than the method's own. docs/normalize.md explains each."""
 
     format: Format | None = None
     levels: Levels | None = None
@@ -30,14 +30,17 @@ class Settings(Record):
     crop: bool = True
     fill_damage: bool = False
     force: bool = False
-    overwrite: bool = False
-    threads: int = Field(default_factory=available_cores, ge=1, le=1024)
 
     @model_validator(mode="after")
     def _quality_applies(self) -> Self:
         if self.quality is not None and (self.lossless or self.format is not Format.TIFF):
             raise ValueError("quality is for JPEG, so it needs format tiff and cannot go with lossless")
         return self
+
+
+class Settings(SlideSettings):
+    overwrite: bool = False
+    threads: int = Field(default_factory=available_cores, ge=1, le=1024)
 
 
 @dataclass(frozen=True)

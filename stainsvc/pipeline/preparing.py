@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from stainsvc.base.choices import Verdict
 from stainsvc.base.errors import SourceChangedError
 from stainsvc.color.colormap import ColorMap
-from stainsvc.outputs.formats import WRITERS
 from stainsvc.pipeline.fitting import fit_slide
 from stainsvc.pipeline.job import Job
 from stainsvc.qc import rules
@@ -43,8 +42,8 @@ class Prepared:
         )
 
 
-def prepare(job: Job, source: Source, slide: Slide, stamp: str, name: str, threads: int) -> Prepared:
-    """`stamp` is the source's from before it was opened. `name` is the output's, without folders or extension."""
+def prepare(job: Job, source: Source, slide: Slide, stamp: str, output_name: str, threads: int) -> Prepared:
+    """`stamp` is the source's from before it was opened. `output_name` is the file's, without folders."""
     timings: dict[str, float] = {}
 
     @contextmanager
@@ -69,7 +68,7 @@ def prepare(job: Job, source: Source, slide: Slide, stamp: str, name: str, threa
         verdict=verdict,
         reasons=tuple(finding.reason for finding in findings),
         codes=tuple(finding.code for finding in findings),
-        output=None if held else name + WRITERS[recipe.format].suffix,
+        output=None if held else output_name,
         recipe=recipe,
         source=facts,
         measures=fit.measures,

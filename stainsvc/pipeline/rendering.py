@@ -10,10 +10,12 @@ import numpy as np
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import PluginError
 from stainsvc.base.threads import ordered_map
+from stainsvc.color.colormap import GlassMap
+from stainsvc.color.density import WHITE
 from stainsvc.color.profiles import srgb_profile
 from stainsvc.outputs.formats import WRITERS
 from stainsvc.outputs.provenance import Provenance
-from stainsvc.outputs.pyramid import Chunk
+from stainsvc.outputs.pyramid import CHUNK, Chunk, Pyramid
 from stainsvc.outputs.resampling import read_resampled
 from stainsvc.outputs.writer import EncodedTile, OutputInfo
 from stainsvc.pipeline.job import Job
@@ -23,6 +25,13 @@ from stainsvc.slides.geometry import Region
 from stainsvc.slides.slide import Slide
 
 _LARGEST_BRANCH_LEVEL = 2  # 4096 pixels a side: larger ones share few more tiles, and leave threads idle at the end
+
+
+def load_kernels() -> None:
+    """Start numba and load the compiled loops now, rather than during a long-running process's first slide."""
+    rgba = np.full((CHUNK, CHUNK, 4), 255, np.uint8)
+    GlassMap(source_glass=WHITE, target_glass=WHITE).apply_in_place(rgba)
+    Pyramid.halving((CHUNK, CHUNK)).build(Chunk(1, 0, 0), 0, lambda chunk: rgba, lambda chunk, pixels: None)
 
 
 class Rendering:

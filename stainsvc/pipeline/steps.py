@@ -26,7 +26,7 @@ def run_task(job: Job, task: Task, staging: Staging, threads: int, advance: Call
     try:
         stamp = source.stamp()
         with job.open(source) as slide:
-            prepared = prepare(job, source, slide, stamp, source.name.name, threads)
+            prepared = prepare(job, source, slide, stamp, task.output.name, threads)
             prepared_at = time.perf_counter()
             if prepared.transform:
                 with closing(Rendering(job, slide, prepared, draft, threads, advance)) as rendering:

@@ -22,18 +22,13 @@ from stainsvc.pipeline.rendering import Rendering
 from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
 from stainsvc.slides.sources import source_at
 from stainsvc.slides.synthetic import write_slide
-from tests.scans import METHODS, difference, halved, normalize_picture, read_zarr
+from tests.scans import METHODS, all_bytes, difference, halved, normalize_picture, read_zarr
 
 LOSSLESS = {"compression": "adobe_deflate", "compressionargs": {"level": 1}}
 
 
 def read_level(handle, level=0):
     return np.array(handle.read_region((0, 0), level, handle.level_dimensions[level]))[..., :3]
-
-
-def all_bytes(path):
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [file.read_bytes() for file in files if file.is_file()]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -178,7 +173,7 @@ def test_parts_rendered_in_any_order_assemble_to_the_same_bytes(tmp_path, pictur
     write_slide(tmp_path / "wide.svs", np.tile(picture, (2, 4, 1)))
     source, job = source_at(tmp_path / "wide.svs"), Job.create("macenko", None, None, {"format": format})
     with job.open(source) as slide:
-        prepared = prepare(job, source, slide, source.stamp(), "wide", 1)
+        prepared = prepare(job, source, slide, source.stamp(), "unused", 1)
 
         def rendering(path):
             return closing(Rendering(job, slide, prepared, path, 2, lambda share: None))

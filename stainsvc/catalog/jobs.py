@@ -1,0 +1,228 @@
+"""Jobs: adding one, reading one, and what people may do to one.
+
+Whatever changes a job or its parts locks the job's row first, so changes to one job never interleave.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, RowMapping, delete, insert, select, update
+
+from stainsvc.base.choices import State, Verdict
+from stainsvc.base.errors import ConflictError, NotFoundError
+from stainsvc.catalog import events
+from stainsvc.catalog.database import Connection, now, storable, upsert
+from stainsvc.catalog.places import Location, lab_and_scanner
+from stainsvc.catalog.tables import jobs, labs, measures, notices, parts, scanners, slides
+
+MAX_ID = 2**63 - 1
+
+_OUTCOME = ("verdict", "reasons", "error", "output_path", "report_path", "recipe", "fingerprint", "software")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewJob:
+    slide: Location
+    slide_key: str
+    stamp: str
+    name: str
+    request: dict[str, Any]
+    template_id: int | None
+    priority: int
+    lab: str | None
+    scanner: str | None
+    watch: str | None = None
+    reference: str | None = None
+    idempotency_key: str | None = None
+    submission_digest: str | None = None
+    remake: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobRecord:
+    id: int
+    slide_id: int
+    slide: Location | None
+    """None once it is purged, as are the name, the reference, the output and the report."""
+    name: str | None
+    state: State
+    run: int
+    priority: int
+    progress: float
+    """0 to 1."""
+    request: dict[str, Any]
+    lab: str | None
+    scanner: str | None
+    watch: str | None
+    reference: str | None
+    submitted_by: str
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    verdict: Verdict | None
+    reasons: list[str]
+    error: str | None
+    output: Location | None
+    """Only once it is done."""
+    report: Location | None
+    recipe: dict[str, Any] | None
+    fingerprint: str | None
+    software: str | None
+
+
+JOB_ROWS = select(
+    jobs, slides.c.root, slides.c.path, labs.c.name.label("lab"), scanners.c.name.label("scanner")
+).select_from(
+    jobs.join(slides)
+    .outerjoin(labs, jobs.c.lab_id == labs.c.id)
+    .outerjoin(scanners, jobs.c.scanner_id == scanners.c.id)
+)
+"""What `to_record` takes."""
+
+
+def to_record(row: RowMapping) -> JobRecord:
+    state = State(row["state"])
+
+    def published(column: str) -> Location | None:
+        return Location(row["output_root"], row[column]) if row[column] and state in (State.DONE, State.HELD) else None
+
+    derived: dict[str, Any] = {
+        "slide": Location(row["root"], row["path"]) if row["path"] else None,
+        "state": state,
+        "verdict": row["verdict"] and Verdict(row["verdict"]),
+        "reasons": row["reasons"] or [],
+        "output": published("output_path"),
+        "report": published("report_path"),
+    }
+    return JobRecord(**{name: derived[name] if name in derived else row[name] for name in JobRecord.__annotations__})
+
+
+def get(connection: Connection, job_id: int) -> JobRecord:
+    row = connection.execute(JOB_ROWS.where(jobs.c.id == job_id)).mappings().first() if 0 < job_id <= MAX_ID else None
+    if row is None:
+        raise NotFoundError(f"There is no job {job_id}.")
+    return to_record(row)
+
+
+def add(connection: Connection, new: NewJob, actor: str) -> tuple[int, bool]:
+    """Queue a job. Returns its id, and False if its idempotency key already had one."""
+    if earlier := _with_same_key(connection, new):
+        return earlier, False
+    slide_id = _take_slide(connection, new)
+    lab_id, scanner_id = lab_and_scanner(connection, new.lab, new.scanner)
+    copied = (
+        "name",
+        "request",
+        "template_id",
+        "priority",
+        "watch",
+        "reference",
+        "idempotency_key",
+        "submission_digest",
+    )
+    values = {name: getattr(new, name) for name in copied}
+    values |= {"slide_id": slide_id, "lab_id": lab_id, "scanner_id": scanner_id, "submitted_by": actor}
+    values |= {"state": State.QUEUED, "run": 1, "progress": 0, "created_at": now()}
+    job_id = connection.scalar(upsert(connection, jobs).values(values).on_conflict_do_nothing().returning(jobs.c.id))
+    if job_id is None:  # the same key, from a request that overtook this one
+        return _with_same_key(connection, new) or 0, False
+    add_parts(connection, lock(connection, job_id), "prepare")
+    events.record(connection, actor, "submitted", job_id)
+    return job_id, True
+
+
+def cancel(connection: Connection, job_id: int, actor: str) -> None:
+    """Its workers lose their leases, and so stop within a second or two."""
+    job = _lock_in(connection, job_id, "cancelled", State.QUEUED, State.RUNNING, State.CANCELLED)
+    if job.state != State.CANCELLED:
+        end(connection, job, State.CANCELLED, actor)
+
+
+def retry(connection: Connection, job_id: int, actor: str) -> None:
+    _run_again(connection, _lock_in(connection, job_id, "retried", State.FAILED, State.CANCELLED, State.HELD))
+    events.record(connection, actor, "retried", job_id)
+
+
+def release(connection: Connection, job_id: int, actor: str) -> None:
+    """Run a held job again, to be published whatever its verdict."""
+    job = _lock_in(connection, job_id, "released", State.HELD)
+    _run_again(connection, job, request=job.request | {"released": True})
+    events.record(connection, actor, "released", job_id)
+
+
+def set_priority(connection: Connection, job_id: int, priority: int, actor: str) -> None:
+    _lock_in(connection, job_id, "given a priority", State.QUEUED, State.RUNNING)
+    change(connection, job_id, priority=priority)
+    connection.execute(update(parts).where(parts.c.job_id == job_id).values(rank=-priority))
+    events.record(connection, actor, "priority_set", job_id, priority=priority)
+
+
+def lock(connection: Connection, job_id: int) -> Row[Any]:
+    query = select(jobs).where(jobs.c.id == job_id).with_for_update(key_share=True)
+    row = connection.execute(query).first() if 0 < job_id <= MAX_ID else None
+    if row is None:
+        raise NotFoundError(f"There is no job {job_id}.")
+    return row
+
+
+def change(connection: Connection, job_id: int, **values: object) -> None:
+    connection.execute(update(jobs).where(jobs.c.id == job_id).values(values))
+
+
+def add_parts(connection: Connection, job: Row[Any], step: str, count: int = 1) -> None:
+    common = {"job_id": job.id, "run": job.run, "step": step, "rank": -job.priority}
+    common |= {"attempts": 0, "available_at": 0, "progress": 0}
+    connection.execute(insert(parts), [common | {"number": number} for number in range(count)])
+
+
+def end(connection: Connection, job: Row[Any], state: State, actor: str, error: str | None = None) -> None:
+    """End a locked job, revoke its leases, and leave a notice for the webhooks."""
+    ended = now()
+    progress = 1 if state in (State.DONE, State.HELD) else job.progress
+    change(connection, job.id, state=state, ended_at=ended, progress=progress, error=error and storable(error))
+    unfinished = update(parts).where(parts.c.job_id == job.id, parts.c.ended_at.is_(None))
+    connection.execute(unfinished.values(ended_at=ended, lease=None))
+    connection.execute(insert(notices).values(job_id=job.id, state=state, at=ended, attempts=0, due_at=ended))
+    events.record(connection, actor, state, job.id)
+
+
+def _lock_in(connection: Connection, job_id: int, verb: str, *states: State) -> Row[Any]:
+    job = lock(connection, job_id)
+    if job.state not in states:
+        raise ConflictError(f"Job {job_id} is {job.state}, so it cannot be {verb}.")
+    return job
+
+
+def _run_again(connection: Connection, job: Row[Any], **values: object) -> None:
+    if job.name is None:
+        raise ConflictError(f"The slide of job {job.id} was purged. Submit it anew, with remake.")
+    cleared = dict.fromkeys((*_OUTCOME, "started_at", "ended_at"))
+    change(connection, job.id, state=State.QUEUED, run=job.run + 1, progress=0, **cleared, **values)
+    connection.execute(delete(measures).where(measures.c.job_id == job.id))
+    add_parts(connection, lock(connection, job.id), "prepare")
+
+
+def _with_same_key(connection: Connection, new: NewJob) -> int | None:
+    if new.idempotency_key is None:
+        return None
+    query = select(jobs.c.id, jobs.c.submission_digest).where(jobs.c.idempotency_key == new.idempotency_key)
+    earlier = connection.execute(query).first()
+    if earlier and earlier.submission_digest != new.submission_digest:
+        raise ConflictError(f"That idempotency key was used for another request, job {earlier.id}. Use a new key.")
+    return int(earlier.id) if earlier else None
+
+
+def _take_slide(connection: Connection, new: NewJob) -> int:
+    values = {"root": new.slide.root, "path": new.slide.path, "stamp": new.stamp, "used_at": now(), "purged_at": None}
+    if new.watch:
+        values["watched_stamp"] = new.stamp
+    was_purged = slides.c.purged_at.is_not(None) & (slides.c.stamp == new.stamp)
+    statement = upsert(connection, slides).values(key=new.slide_key, **values)
+    statement = statement.on_conflict_do_update(
+        index_elements=["key"], set_=values, where=None if new.remake else ~was_purged
+    )
+    slide_id = connection.scalar(statement.returning(slides.c.id))
+    if slide_id is None:
+        raise ConflictError("That slide's results were purged. To make them again all the same, submit it with remake.")
+    return int(slide_id)

@@ -1,0 +1,51 @@
+"""What the service has put on disk: the names of results, and staging folders."""
+
+from typing import NamedTuple
+
+from sqlalchemy import delete, or_, select
+
+from stainsvc.base.choices import State
+from stainsvc.catalog.database import Connection, upsert
+from stainsvc.catalog.places import Location
+from stainsvc.catalog.tables import jobs, output_names, stagings
+
+
+class OutputName(NamedTuple):
+    key: str
+    slide_id: int
+    recipe_digest: str
+    root: str
+    output_path: str
+    report_path: str
+
+
+class StagingFolder(NamedTuple):
+    job_id: int
+    run: int
+    location: Location
+
+
+def reserve(connection: Connection, name: OutputName, *, is_vacant: bool) -> bool:
+    """Whether the name belongs to this slide and recipe: already, or from now on if nothing on disk has it."""
+    if is_vacant:
+        connection.execute(upsert(connection, output_names).values(name._asdict()).on_conflict_do_nothing())
+    owner = select(output_names.c.slide_id, output_names.c.recipe_digest).where(output_names.c.key == name.key)
+    return connection.execute(owner).first() == (name.slide_id, name.recipe_digest)
+
+
+def note_staging(connection: Connection, folder: StagingFolder) -> None:
+    """Call before making the folder, so that none can be forgotten."""
+    values = {"job_id": folder.job_id, "run": folder.run, **folder.location._asdict()}
+    connection.execute(upsert(connection, stagings).values(values).on_conflict_do_nothing())
+
+
+def spent_stagings(connection: Connection) -> list[StagingFolder]:
+    """Those whose run has ended."""
+    has_ended = or_(jobs.c.run != stagings.c.run, jobs.c.state.in_([state for state in State if state.has_ended]))
+    is_spent = select(jobs.c.id).where(jobs.c.id == stagings.c.job_id, has_ended).exists()
+    rows = connection.execute(select(stagings).where(is_spent))
+    return [StagingFolder(row.job_id, row.run, Location(row.root, row.path)) for row in rows]
+
+
+def forget_staging(connection: Connection, folder: StagingFolder) -> None:
+    connection.execute(delete(stagings).filter_by(job_id=folder.job_id, run=folder.run))

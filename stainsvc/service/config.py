@@ -1,0 +1,197 @@
+"""The service's settings, from flags, `STAINSVC_*` variables and one TOML file, in that order of weight."""
+
+import difflib
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from stainsvc.base.errors import UsageError, describe
+from stainsvc.base.records import Record
+from stainsvc.service.orders import Label, Order, Priority, StainName
+
+FILE_NAME = "stainsvc.toml"
+_PREFIX = "STAINSVC_"
+_MAX_FILE_BYTES = 1_000_000
+
+
+def _absolute(path: Path, info: ValidationInfo) -> Path:
+    """A relative path in the file counts from the file's folder."""
+    return Path(os.path.abspath(Path(info.context or ".", path.expanduser())))  # noqa: PTH100 - links are kept
+
+
+def _template_file(template: str | None, info: ValidationInfo) -> str | None:
+    is_path = template and any(mark in template for mark in "./\\")
+    return str(_absolute(Path(template), info)) if template and is_path else template
+
+
+def _listed(value: object) -> object:
+    """A variable lists things as PATH does, or in JSON."""
+    if isinstance(value, str):
+        return (
+            json.loads(value)
+            if value.lstrip().startswith(("[", "{"))
+            else [item for item in value.split(os.pathsep) if item]
+        )
+    return value
+
+
+Folder = Annotated[Path, AfterValidator(_absolute)]
+_TemplateName = Annotated[str | None, AfterValidator(_template_file)]
+
+
+class Root(Record):
+    """A folder that slides may be submitted from. Written as PATH or NAME=PATH."""
+
+    name: Label | None = None
+    path: Folder
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        if not isinstance(value, str | Path):
+            return value
+        name, equals, path = str(value).partition("=")
+        return {"name": name, "path": path} if equals and name.replace("-", "_").isidentifier() else {"path": value}
+
+
+class Rule(Order):
+    """For the slides of a watched folder that match. What it leaves unset is as for the folder."""
+
+    name: str | None = Field(None, description="A pattern with * and ?, for the path in the folder, ignoring case.")
+    stain: StainName | None = None
+    skip: bool = False
+    output: Folder | None = None
+    template: _TemplateName = None
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if self.name is None and self.stain is None:
+            raise ValueError("a rule needs a name or a stain to match")
+        return self
+
+
+class WatchedFolder(Order):
+    """Written as a table, or as just its path."""
+
+    path: Folder
+    name: Label | None = None
+    output: Folder | None = None
+    lab: Label | None = None
+    scanner: Label | None = None
+    priority: Priority = 0
+    template: _TemplateName = None
+    rules: tuple[Rule, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        return {"path": value} if isinstance(value, str | Path) else value
+
+
+class Webhook(Record):
+    url: HttpUrl
+    secret: SecretStr = Field(min_length=16)
+
+
+class Config(Record):
+    """docs/service.md explains each."""
+
+    home: Folder = Field(default_factory=lambda: Path.home() / ".stainsvc")
+    database_url: str | None = Field(None, repr=False)
+    broker_url: str | None = Field(None, repr=False)
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    roots: Annotated[tuple[Root, ...], BeforeValidator(_listed)] = ()
+    watch: Annotated[tuple[WatchedFolder, ...], BeforeValidator(_listed)] = ()
+    output: Folder | None = None
+    webhooks: Annotated[tuple[Webhook, ...], BeforeValidator(_listed)] = ()
+    retention_days: float | None = Field(None, gt=0, le=100_000)
+    workers: int = Field(1, ge=0, le=1024)
+    gpus: Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_listed)] = ()
+    threads: int | None = Field(None, ge=1, le=1024)
+    part_megapixels: int = Field(500, ge=1)
+    lease_seconds: float = Field(15, ge=2, le=3600)
+    stall_seconds: float = Field(900, ge=2)
+    scan_seconds: float = Field(2, ge=0.05)
+    settle_seconds: float = Field(10, ge=0)
+    give_up_seconds: float = Field(600, ge=0)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    url: str | None = None
+    token: SecretStr | None = None
+
+    @property
+    def catalog_url(self) -> str:
+        return self.database_url or f"sqlite:///{(self.home / 'catalog.db').as_posix()}"
+
+    @property
+    def output_folder(self) -> Path:
+        return self.output or self.home / "output"
+
+
+def load_config(file: Path | None = None, **flags: object) -> Config:
+    """Raises UsageError, naming the setting and where it came from. A flag of None was not given."""
+    given = _validated("The command line", {name: value for name, value in flags.items() if value is not None})
+    given = _from_environment() | given
+    named = file or os.environ.get(f"{_PREFIX}CONFIG")
+    path = Path(named) if named else Config(**given).home / FILE_NAME
+    return Config(**(_from_file(path) if named or path.exists() else {}) | given)
+
+
+def _from_environment() -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for variable, value in os.environ.items():
+        name = variable.removeprefix(_PREFIX).lower()
+        if not variable.startswith(_PREFIX) or not value:
+            continue
+        if name in Config.model_fields:
+            values |= _validated(variable, {name: value})
+        elif name != "config" and (close := difflib.get_close_matches(name, [*Config.model_fields, "config"], 1, 0.7)):
+            raise UsageError(f"{variable} is not a setting. Did you mean {_PREFIX}{close[0].upper()}?")
+    return values
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
+        if len(content) > _MAX_FILE_BYTES:
+            raise UsageError(f"{path}: a settings file may have {_MAX_FILE_BYTES:,} bytes at most. Check the path.")
+        return _validated(str(path), tomllib.loads(content.decode("utf-8-sig")), path.absolute().parent)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot read the settings ({describe(error)}). Check the path.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(
+            f"{path}: is not valid TOML ({error}). Put text, and Windows paths, in single quotes."
+        ) from None
+
+
+def _validated(origin: str, values: Mapping[str, object], base: Path | None = None) -> dict[str, Any]:
+    try:
+        config = Config.model_validate(values, context=base)
+    except ValidationError as error:
+        problem = next((each for each in error.errors() if each["type"] == "extra_forbidden"), error.errors()[0])
+        place = ".".join(str(step + 1) if isinstance(step, int) else step for step in problem["loc"])
+        if problem["type"] != "extra_forbidden":  # without the value, which may be a secret
+            raise UsageError(f"{origin}: {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
+        known = {name for model in (Config, WatchedFolder, Rule, Webhook) for name in model.model_fields}
+        close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known - {problem["loc"][-1]}, 1)
+        raise UsageError(
+            f"{origin}: '{place}' is not a setting." + (f" Did you mean '{close[0]}'?" if close else "")
+        ) from None
+    return {name: getattr(config, name) for name in config.model_fields_set}

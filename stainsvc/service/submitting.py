@@ -1,0 +1,128 @@
+"""Putting slides on the queue."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from pydantic import Field
+
+from stainsvc.base.errors import InputError, NotFoundError, UsageError, describe
+from stainsvc.catalog import jobs, templates
+from stainsvc.catalog.database import storable
+from stainsvc.catalog.jobs import JobRecord, NewJob
+from stainsvc.catalog.templates import StoredTemplate
+from stainsvc.methods.registry import make_normalizer
+from stainsvc.methods.template import Template
+from stainsvc.service.context import Service
+from stainsvc.service.orders import Label, Order, Priority, Request, Route
+from stainsvc.service.storage import Storage
+from stainsvc.slides.sources import Source, source_at
+
+
+class Submission(Order):
+    slide: str = Field(min_length=1, max_length=4096, description="An absolute path in a storage root, or ROOT/PATH.")
+    priority: Priority = 0
+    lab: Label | None = None
+    scanner: Label | None = Field(None, description="Of that lab.")
+    reference: Label | None = Field(None, description="Your own id, which is kept with the job.")
+    idempotency_key: Label | None = Field(None, description="Sending the same key again gives the same job.")
+    remake: bool = Field(False, description="Go ahead although the slide's results were purged.")
+
+
+class Submitted(NamedTuple):
+    job: JobRecord
+    is_new: bool
+
+
+class FrozenRoute(NamedTuple):
+    route: Route
+    template: StoredTemplate | None
+
+
+def submit(service: Service, submissions: Sequence[Submission], actor: str) -> list[Submitted]:
+    """Queue all, or none. Paths are checked against the storage roots, and orders against the plugins."""
+    routes: dict[str, FrozenRoute] = {}
+    new = []
+    for submission in submissions:
+        if submission.scanner and not submission.lab:
+            raise UsageError("A scanner belongs to a lab. Name the lab too.")
+        order = order_of(submission)
+        if (key := order.model_dump_json()) not in routes:
+            if order.template and not templates.is_reference(order.template):
+                file = service.storage.path_of(service.storage.locate_source(order.template))
+                order = order.model_copy(update={"template": str(file)})
+            routes[key] = freeze(service, order, service.config.output_folder, actor)
+        new.append(_new_job(service, submission, routes[key], actor))
+    return enqueue(service, new, actor)
+
+
+def enqueue(service: Service, new: Sequence[NewJob], actor: str) -> list[Submitted]:
+    with service.catalog.writing() as connection:
+        added = [jobs.add(connection, job, actor) for job in new]
+        submitted = [Submitted(jobs.get(connection, job_id), is_new) for job_id, is_new in added]
+    service.broker.wake(sum(is_new for _, is_new in added))
+    return submitted
+
+
+def order_of(holder: Order) -> Order:
+    """Just the order, from a record that has more."""
+    return Order.model_validate({name: getattr(holder, name) for name in Order.model_fields})
+
+
+def freeze(service: Service, order: Order, output: Path, actor: str) -> FrozenRoute:
+    """Check an order, and pin its template to a version. A template file is copied into the catalog."""
+    make_normalizer(order.method, order.options)
+    stored = None
+    if order.template and templates.is_reference(order.template):
+        with service.catalog.reading() as connection:
+            stored = templates.find(connection, order.template)
+    elif order.template:
+        template, provenance = Template.load(order.template), {"file": storable(Path(order.template).name)}
+        with service.catalog.writing() as connection:
+            stored = templates.add(connection, f"file-{template.digest[:12]}", template, provenance, actor)
+    location = service.storage.locate(output)
+    if location is None:
+        raise NotFoundError(f"{output} is not one of the service's output folders.")
+    pinned = order.model_copy(update={"template": stored and stored.reference})
+    return FrozenRoute(Route(order=pinned, output=location), stored)
+
+
+def check_source(storage: Storage, root: str, source: Source) -> str:
+    """The slide's stamp. Raises unless all of its files lie in its root, and its name can be stored."""
+    if storable(str(source.path)) != str(source.path):
+        raise InputError(storable(str(source.path)), "its name is not valid Unicode", "Rename it.")
+    for file in source.files:
+        storage.check_inside(root, file)
+    try:
+        return source.stamp()
+    except OSError as error:
+        raise InputError(error.filename or source.path, describe(error), "Check the path.") from error
+
+
+def _new_job(service: Service, submission: Submission, frozen: FrozenRoute, actor: str) -> NewJob:
+    storage = service.storage
+    location = storage.locate_source(submission.slide)
+    given = storage.path_of(location)
+    source = source_at(given)
+    stamp = check_source(storage, location.root, source)
+    if source.files == (given,) and given.is_dir():
+        raise InputError(given, "is a folder, not a slide", "Submit the slides in it.")
+    slide, key = storage.locate_source(source.path), submission.idempotency_key
+    asked = json.dumps(submission.model_dump(mode="json"), sort_keys=True)
+    return NewJob(
+        slide=slide,
+        slide_key=service.catalog.key_for(*slide),
+        stamp=stamp,
+        name=str(PurePosixPath(slide.path).parent / source.name),
+        request=Request(route=frozen.route).model_dump(mode="json"),
+        template_id=frozen.template.id if frozen.template else None,
+        priority=submission.priority,
+        lab=submission.lab,
+        scanner=submission.scanner,
+        reference=submission.reference,
+        # Hashed, as both may hold a patient's name. Each sender has keys of its own.
+        idempotency_key=key and service.catalog.key_for(actor, key),
+        submission_digest=key and service.catalog.key_for(actor, asked),
+        remake=submission.remake,
+    )

@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pytest
+
+from stainsvc.methods import registry
+from stainsvc.slides.synthetic import write_slide
+from tests.service.servers import Postgres, Redis
+from tests.service.site import Site
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    server.start()
+    yield server
+    server.stop()
+    server.remove()
+
+
+@pytest.fixture(scope="session")
+def redis():
+    server = Redis()
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["embedded", "servers"])
+def site(request, tmp_path):
+    """On SQLite alone, and on PostgreSQL with Redis. No process runs yet."""
+    urls = {}
+    if request.param == "servers":
+        database_url = request.getfixturevalue("postgres").new_database()
+        urls = {"database_url": database_url, "broker_url": request.getfixturevalue("redis").url}
+    site = Site(tmp_path, **urls)
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def small(site, picture):
+    """A small slide in the site's storage root."""
+    write_slide(site.slides / "small.svs", picture[300:900, 350:1000])
+    return site.slides / "small.svs"
+
+
+@pytest.fixture
+def awkward(tmp_path, monkeypatch):
+    """Makes the method "awkward" known. `pause` is in seconds for each chunk. Its jobs need `force`."""
+    metadata = tmp_path / "site-packages" / "awkward-1.0.dist-info"
+    metadata.mkdir(parents=True)
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: awkward\nVersion: 1.0\n")
+    (metadata / "entry_points.txt").write_text("[stainsvc.normalizers]\nawkward = awkward_plugin:Awkward\n")
+    (metadata.parent / "awkward_plugin.py").write_bytes(Path(__file__).with_name("awkward_plugin.py").read_bytes())
+    monkeypatch.syspath_prepend(metadata.parent)
+    monkeypatch.setenv("PYTHONPATH", str(metadata.parent))
+    registry._entries.cache_clear()
+    yield
+    registry._entries.cache_clear()

@@ -1,0 +1,38 @@
+"""Choosing a result's name, so that it replaces nothing but an earlier result of the same slide and recipe."""
+
+import hashlib
+import os
+import unicodedata
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from stainsvc.base.errors import OutputError
+from stainsvc.catalog import outputs
+from stainsvc.catalog.jobs import JobRecord
+from stainsvc.catalog.outputs import OutputName
+from stainsvc.catalog.places import Location
+from stainsvc.outputs.formats import WRITERS
+from stainsvc.outputs.provenance import Provenance, Recipe
+from stainsvc.qc.report import SUFFIX
+from stainsvc.service.context import Service
+
+
+def reserve_name(service: Service, job: JobRecord, folder: Location, recipe: Recipe) -> tuple[Location, Location]:
+    """Where the output and its report go: under the slide's own name, or if that is taken, with a hash added."""
+    digest = hashlib.sha256(f"{job.slide_id} {recipe.model_dump_json()}".encode()).hexdigest()
+    writer, usual = WRITERS[recipe.format], PurePosixPath(folder.path, job.name or "")
+    for stem in (str(usual), f"{usual}-{digest[:8]}"):
+        output, report = Location(folder.root, stem + writer.suffix), Location(folder.root, stem + SUFFIX)
+        path = service.storage.path_of(output)
+        is_vacant = not (os.path.lexists(path) or os.path.lexists(service.storage.path_of(report)))
+        may_replace = not os.path.lexists(path)
+        with suppress(Exception):  # whatever the file is, it is not ours
+            may_replace = Provenance.model_validate_json(writer.read_provenance(path)).recipe == recipe
+        key = service.catalog.key_for(folder.root, unicodedata.normalize("NFC", stem).casefold())
+        name = OutputName(key, job.slide_id, digest, folder.root, output.path, report.path)
+        with service.catalog.writing() as connection:
+            if outputs.reserve(connection, name, is_vacant=is_vacant) and may_replace:
+                return output, report
+    raise OutputError(
+        path, "already exists, and is not from this slide and recipe", "Move it away, then retry the job."
+    )

@@ -1,0 +1,52 @@
+"""What a job's first step freezes for the others, so that every machine gives the same pixels."""
+
+from pathlib import Path
+
+from stainsvc.base.files import flush_folder, write_flushed
+from stainsvc.base.records import Record
+from stainsvc.catalog.places import Location
+from stainsvc.color.colormap import ColorMap
+from stainsvc.outputs.pyramid import Chunk
+from stainsvc.pipeline.preparing import Prepared
+from stainsvc.qc.report import Report
+from stainsvc.service.orders import Route
+
+
+class Plan(Record):
+    """Kept in the catalog. The transform and the report are too large for that, and are files in `folder`."""
+
+    route: Route
+    folder: str
+    """In the job's staging folder."""
+    transform_type: str
+    parts: list[list[Chunk]]
+    output: Location
+    report: Location
+
+
+class Rendered(Record):
+    """What a render part leaves in the catalog."""
+
+    folder: str
+    damage: list[tuple[int, int, int, int]]
+    seconds: float
+
+
+class Staged(Record):
+    """A whole result that only needs its names."""
+
+    folder: Location
+    output: Location | None
+    report: Location | None
+    is_held: bool
+
+
+def save_prepared(prepared: Prepared, transform: ColorMap, folder: Path) -> None:
+    write_flushed(folder / "transform.json", transform.model_dump_json().encode())
+    write_flushed(folder / "report.json", prepared.report.to_bytes())
+    flush_folder(folder)
+
+
+def load_prepared(transform_type: str, folder: Path) -> Prepared:
+    transform = ColorMap.restore(transform_type, (folder / "transform.json").read_text(encoding="utf-8"))
+    return Prepared(transform, Report.load(folder / "report.json"))

@@ -1,0 +1,239 @@
+"""One attempt at one part of a job.
+
+An attempt writes only into a folder of its own, inside the job's staging folder, and that folder counts only
+once the catalog has recorded it under a lease that still holds. So a worker that was given up for dead, and
+wakes, can spoil nothing.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+
+from stainsvc.base.choices import State
+from stainsvc.base.errors import SourceChangedError, StainsvcError, UnavailableError
+from stainsvc.base.files import flush_folder, write_flushed
+from stainsvc.base.staging import publish
+from stainsvc.catalog import jobs, outputs, queue, templates
+from stainsvc.catalog.outputs import StagingFolder
+from stainsvc.catalog.places import Location
+from stainsvc.catalog.queue import Lease
+from stainsvc.methods.template import Template
+from stainsvc.pipeline.job import Job, SlideSettings
+from stainsvc.pipeline.layout import lay_out
+from stainsvc.pipeline.preparing import Prepared, check_unchanged, prepare
+from stainsvc.pipeline.rendering import Rendering
+from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
+from stainsvc.pipeline.steps import explain
+from stainsvc.qc.report import Report
+from stainsvc.service.context import Service
+from stainsvc.service.orders import Request, Route, StainName
+from stainsvc.service.submitting import check_source
+from stainsvc.slides.geometry import Region
+from stainsvc.slides.sample import sample_slide
+from stainsvc.slides.slide import Slide
+from stainsvc.slides.sources import Source, source_at
+from stainsvc_worker.naming import reserve_name
+from stainsvc_worker.plan import Plan, Rendered, Staged, load_prepared, save_prepared
+from stainsvc_worker.pulse import Pulse
+
+STAGING_PREFIX = ".stainsvc_job-"  # not the command's prefix, or its runs would clear these as leftovers
+_DRAFT, _REPORT = "output", "qc"
+
+
+class SkippedError(StainsvcError):
+    """A rule of the watched folder leaves this slide out."""
+
+
+class Attempt:
+    def __init__(self, service: Service, lease: Lease, threads: int, pulse: Pulse) -> None:
+        self._service, self._lease, self._threads, self._pulse = service, lease, threads, pulse
+        with service.catalog.reading() as connection:
+            self.record = jobs.get(connection, lease.job_id)
+            self._own_results = queue.results(connection, lease, lease.step)
+            plans = queue.results(connection, lease, "prepare") if lease.step != "prepare" else []
+        self._request = Request.model_validate(self.record.request)
+        self._plan = Plan.model_validate(plans[0]) if plans else None
+        self.route = self._plan.route if self._plan else self._request.route
+        self._opened: tuple[Source, str] | None = None
+
+    def run(self) -> None:
+        if self.record.state is State.PUBLISHING:  # a worker died between the renames
+            self._rename(Staged.model_validate(self._own_results[0]))
+        elif self._plan is None:
+            self._prepare()
+        elif self._lease.step == "render":
+            self._render(self._plan)
+        else:
+            self._finish(self._plan)
+
+    def diagnose(self, error: Exception) -> StainsvcError:
+        """The true reason for an error: a share that dropped, or a slide being rewritten, looks like anything."""
+        storage, slide = self._service.storage, self.record.slide
+        try:
+            if slide:
+                storage.check_present(slide.root)
+            storage.check_present(self.route.output.root, may_be_empty=self._plan is None)
+            with suppress(OSError):
+                if self._opened:
+                    check_unchanged(*self._opened)
+        except (UnavailableError, SourceChangedError) as cause:
+            return cause
+        return explain(error, storage.path_of(slide) if slide else Path(), storage.path_of(self.route.output))
+
+    def _prepare(self) -> None:
+        source, stamp = self._find_source()
+        if self._request.by_stain:
+            self.route = self._route_by_stain(source)
+        job = self._job()
+        with job.open(source) as slide:
+            recipe = job.recipe_for(slide)
+            parts = split(lay_out(slide, recipe).pyramid, self._service.config.part_megapixels * 10**6)
+            folder = self._make_folder()
+            output, report_at = reserve_name(self._service, self.record, self.route.output, recipe)
+            prepared = prepare(job, source, slide, stamp, PurePosixPath(output.path).name, self._threads)
+            if prepared.transform and len(parts) > 1:
+                save_prepared(prepared, prepared.transform, folder)
+                plan = Plan(
+                    route=self.route,
+                    folder=folder.name,
+                    transform_type=prepared.transform.type_name(),
+                    parts=parts,
+                    output=output,
+                    report=report_at,
+                )
+                self._complete(plan.model_dump(mode="json"), renders=len(parts))
+                return
+            started = time.perf_counter()
+            if prepared.transform:
+                with self._rendering(job, slide, prepared, folder / _DRAFT) as rendering:
+                    rendering.render_whole()
+        check_unchanged(source, stamp)
+        self._publish(prepared.completed(slide.damage, time.perf_counter() - started), folder, output, report_at)
+
+    def _render(self, plan: Plan) -> None:
+        started = time.perf_counter()
+        with self._resumed(plan) as (job, slide, prepared):
+            folder = self._make_folder()
+            with self._rendering(job, slide, prepared, folder / CHUNKS) as rendering:
+                render_part(rendering, plan.parts[self._lease.number], folder)
+        rendered = Rendered(folder=folder.name, damage=sorted(slide.damage), seconds=time.perf_counter() - started)
+        self._complete(rendered.model_dump(mode="json"))
+
+    def _finish(self, plan: Plan) -> None:
+        with self._service.catalog.reading() as connection:
+            parts = [Rendered.model_validate(result) for result in queue.results(connection, self._lease, "render")]
+        with self._resumed(plan) as (job, slide, prepared):
+            folder = self._make_folder()
+            with self._rendering(job, slide, prepared, folder / _DRAFT) as rendering:
+                assemble(
+                    rendering,
+                    [(roots, folder.with_name(part.folder)) for roots, part in zip(plan.parts, parts, strict=True)],
+                )
+        damage = [Region(*tile) for part in parts for tile in part.damage]
+        self._publish(prepared.completed(damage, sum(part.seconds for part in parts)), folder, plan.output, plan.report)
+
+    def _publish(self, report: Report, folder: Path, output: Location, report_at: Location) -> None:
+        is_held = report.output is None
+        keeps_earlier = is_held and self._service.storage.path_of(output).exists()  # a result, with its own report
+        staged = Staged(
+            folder=self._staging._replace(path=f"{self._staging.path}/{folder.name}"),
+            output=None if is_held else output,
+            report=None if keeps_earlier else report_at,
+            is_held=is_held,
+        )
+        write_flushed(folder / _REPORT, report.to_bytes())
+        flush_folder(folder)
+        self._pulse.write(
+            lambda connection: queue.begin_publishing(
+                connection, self._lease, report, staged.output, staged.report, staged.model_dump(mode="json")
+            )
+        )
+        self._rename(staged)
+
+    def _rename(self, staged: Staged) -> None:
+        """May be repeated: what has left the staging folder has its name already."""
+        storage = self._service.storage
+        storage.check_present(staged.folder.root)
+        folder = storage.path_of(staged.folder)
+        for draft, final in [(folder / _DRAFT, staged.output), (folder / _REPORT, staged.report)]:
+            if final and (draft.exists() or not storage.path_of(final).exists()):
+                publish(draft, storage.path_of(final), spare=folder / f"replaced-{self._lease.token}")
+        state = State.HELD if staged.is_held else State.DONE
+        self._pulse.write(lambda connection: queue.end_job(connection, self._lease, state))
+
+    def _complete(self, result: dict[str, object], renders: int = 0) -> None:
+        progress = self._pulse.progress
+        self._pulse.write(lambda connection: queue.complete(connection, self._lease, result, progress, renders))
+        self._service.broker.wake(max(renders - 1, 0))  # this worker takes one itself
+
+    def _find_source(self) -> tuple[Source, str]:
+        """With its stamp. Its place is checked again, since a link may have been changed since it was submitted."""
+        storage, location = self._service.storage, self.record.slide
+        if location is None:
+            raise SkippedError("The slide was purged.")
+        storage.check_present(location.root)
+        source = source_at(storage.path_of(location))
+        stamp = check_source(storage, location.root, source)
+        self._opened = self._opened or (source, stamp)
+        return source, stamp
+
+    def _route_by_stain(self, source: Source) -> Route:
+        with self._job().open(source) as slide:
+            sample = sample_slide(slide, self._threads)
+        stain: StainName = (
+            "fluorescence" if sample.coverage.dark_field else sample.stain.value if sample.stain else "none"
+        )
+        route = self._request.by_stain.get(stain, self.route)
+        if route is None:
+            raise SkippedError(f"Skipped by a rule of its watched folder, since its stain is {stain}.")
+        return route
+
+    def _job(self) -> Job:
+        order = self.route.order
+        settings = {name: getattr(order, name) for name in SlideSettings.model_fields}
+        settings |= {"force": order.force or self._request.released, "threads": self._threads}
+        return Job.create(order.method, _template(self._service, order.template), order.options, settings)
+
+    @contextmanager
+    def _resumed(self, plan: Plan) -> Iterator[tuple[Job, Slide, Prepared]]:
+        """Checks before and after that the slide is still the one that was fitted."""
+        source, _ = self._find_source()
+        self._service.storage.check_present(self._staging.root)
+        job = self._job()  # which loads the plugin that defines the transform
+        prepared = load_prepared(plan.transform_type, self._service.storage.path_of(self._staging) / plan.folder)
+        check_unchanged(source, prepared.report.source.stamp)
+        with job.open(source) as slide:
+            yield job, slide, prepared
+        check_unchanged(source, prepared.report.source.stamp)
+
+    def _rendering(self, job: Job, slide: Slide, prepared: Prepared, path: Path) -> closing[Rendering]:
+        return closing(Rendering(job, slide, prepared, path, self._threads, self._pulse.advance))
+
+    @property
+    def _staging(self) -> Location:
+        name = f"{STAGING_PREFIX}{self._service.uid}-{self._lease.job_id}-{self._lease.run}"
+        return Location(self.route.output.root, str(PurePosixPath(self.route.output.path, name)))
+
+    def _make_folder(self) -> Path:
+        """Only the first step makes the staging folder, so a late worker cannot bring back one that was cleared."""
+        staging = self._service.storage.path_of(self._staging)
+        if self._lease.step == "prepare":
+            self._service.storage.check_present(self._staging.root, may_be_empty=True)
+            self.note_staging()
+            staging.mkdir(parents=True, exist_ok=True)
+        (staging / self._lease.token).mkdir()
+        return staging / self._lease.token
+
+    def note_staging(self) -> None:
+        folder = StagingFolder(self._lease.job_id, self._lease.run, self._staging)
+        self._pulse.write(lambda connection: outputs.note_staging(connection, folder))
+
+
+@lru_cache(maxsize=8)
+def _template(service: Service, reference: str | None) -> Template | None:
+    if reference is None:
+        return None
+    with service.catalog.reading() as connection:
+        return templates.load(connection, templates.find(connection, reference, retired_too=True))

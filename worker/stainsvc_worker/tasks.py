@@ -1,0 +1,79 @@
+"""The one task: claim parts and do them, until none is free."""
+
+import logging
+import time
+from contextlib import suppress
+
+from stainsvc.base.choices import State
+from stainsvc.base.errors import SourceChangedError, UnavailableError
+from stainsvc.base.logs import log
+from stainsvc.catalog import queue
+from stainsvc.catalog.queue import Lease, LeaseLostError
+from stainsvc.service.context import Service
+from stainsvc.service.sweeping import clear_spent_staging
+from stainsvc_worker.pulse import Pulse, StoppingError
+from stainsvc_worker.steps import Attempt, SkippedError
+
+_WAIT_SECONDS = 5  # before trying again for a share that is away
+
+
+class Worker:
+    def __init__(self, service: Service, name: str, threads: int, pulse: Pulse) -> None:
+        self._service, self._name, self._threads, self._pulse = service, name, threads, pulse
+
+    def look_for_work(self) -> None:
+        with suppress(UnavailableError):  # the sweep calls again once the database is back
+            while not self._pulse.stopping.is_set():
+                with self._service.catalog.writing() as connection:
+                    lease = queue.claim(connection, self._name, self._service.config.lease_seconds)
+                if lease is None:
+                    return
+                if lease != "again":
+                    self._work_on(lease)
+                    clear_spent_staging(self._service)
+
+    def _work_on(self, lease: Lease) -> None:
+        started = time.perf_counter()
+        self._service.reload_roots()
+        attempt = None
+        with self._pulse.holding(lease):
+            try:
+                try:
+                    attempt = Attempt(self._service, lease, self._threads, self._pulse)
+                    attempt.run()
+                    outcome = "done"
+                except Exception as error:  # noqa: BLE001 - one slide must not end a worker
+                    outcome = self._settle(lease, attempt, error)
+            except LeaseLostError:
+                outcome = "lease_lost"
+                if attempt:
+                    attempt.note_staging()  # it may have made the folder after the sweep cleared it
+        seconds = round(time.perf_counter() - started, 3)
+        log(
+            f"part_{outcome}",
+            job=lease.job_id,
+            step=lease.step,
+            number=lease.number,
+            worker=self._name,
+            seconds=seconds,
+        )
+
+    def _settle(self, lease: Lease, attempt: Attempt | None, error: Exception) -> str:
+        """Record why an attempt ended early. Raises LeaseLostError if that is no longer this worker's to say."""
+        write = self._pulse.write
+        if isinstance(error, LeaseLostError):
+            raise error
+        if isinstance(error, StoppingError):
+            write(lambda connection: queue.give_back(connection, lease))
+            return "given_back"
+        error = attempt.diagnose(error) if attempt else error
+        if isinstance(error, UnavailableError):
+            write(lambda connection: queue.give_back(connection, lease, _WAIT_SECONDS, str(error)))
+            return "postponed"
+        # A watched folder submits a changed slide again, once it has settled.
+        is_superseded = isinstance(error, SourceChangedError) and attempt and attempt.record.watch
+        state = State.CANCELLED if is_superseded or isinstance(error, SkippedError) else State.FAILED
+        write(lambda connection: queue.end_job(connection, lease, state, str(error)))
+        if state is State.FAILED:
+            log("job_failed", logging.WARNING, job=lease.job_id, error=error.__cause__ or error)
+        return state
