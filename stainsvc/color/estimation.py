@@ -6,6 +6,7 @@ from stainsvc.base.arrays import Floats, mix
 from stainsvc.color.stains import EOSIN, HEMATOXYLIN, concentrations, hematoxylin_first, unit
 
 _TEXTBOOK_HE = np.array([HEMATOXYLIN, EOSIN])
+_OFF_PLANE = 8  # standard deviations along the plane's lesser axis; real tissue's mean lies within a few
 _MAX_ITERATIONS = 500
 _SETTLED = 1e-5  # the largest change in any entry of the stain matrix
 
@@ -17,7 +18,10 @@ def macenko_stains(density: Floats, percentile: float = 1.0) -> Floats:
     """
     mean = density.mean(axis=0)
     centred = density - mean
-    _, vectors = np.linalg.eigh(centred.T @ centred)
+    variances, vectors = np.linalg.eigh(centred.T @ centred / len(density))
+    if (vectors[:, 0] @ mean) ** 2 > _OFF_PLANE**2 * variances[1]:
+        # Two flat colours vary along a line only, so noise chose the plane. Take the one that holds them both.
+        _, vectors = np.linalg.eigh(density.T @ density)
     plane = _facing(vectors[:, 1:].T, mean)
     along, across = mix(density, plane.T).T
     extremes = np.percentile(np.arctan2(across, along), [percentile, 100 - percentile])

@@ -11,9 +11,13 @@ from stainsvc.base.arrays import Floats, Pixels, Triple
 from stainsvc.color.density import to_density
 from stainsvc.color.stains import DAB, EOSIN, HEMATOXYLIN, unit
 
+PINK = 1.25
+"""Green's OD over red's, above which a pixel holds more than hematoxylin."""
+
 _WELL_STAINED = 0.3  # OD in the strongest channel; about L* 80 on white glass
 _SATURATED = 3.4  # OD; level 8 on white glass
 _PIXELS_TO_JUDGE = 20_000
+_TRACE = 0.002  # the share of brown pixels from which a counterstain alone becomes an immunostain
 _GREY_CHROMA = 0.06  # the spread of OD over the channels, relative to the largest
 
 
@@ -68,8 +72,8 @@ class TissueColors:
         red, green, blue = density.T
         # Nearly all of H&E absorbs green most. So can a purplish counterstain, but then brown outweighs pink.
         purple_or_pink = (green > red) & (green > blue)
-        pink, brown = purple_or_pink & (green > 1.25 * red), (blue > green) & (green > red)
-        is_he = purple_or_pink.mean() > 0.4 and brown.mean() < max(0.02, pink.mean())
+        pink, brown = purple_or_pink & (green > PINK * red), (blue > green) & (green > red)
+        is_he = purple_or_pink.mean() > 0.4 and brown.mean() < max(_TRACE, pink.mean())
         return Stain.HE if is_he else Stain.DAB
 
     @property
@@ -88,9 +92,11 @@ class TissueColors:
         redness = unit(density)[np.argsort(density.sum(axis=1), kind="stable"), 0]  # palest first
         usual = np.median(redness)
         densest = np.median(redness[len(redness) * 97 // 100 :])
-        if abs(densest - usual) > 0.03 or redness[len(redness) // 2 :].std() > 0.09:
+        scatter = redness[len(redness) // 2 :].std()
+        if abs(densest - usual) > 0.03 or scatter > 0.09:
             return None
-        return 0 if usual > 0.57 else 1 if usual < 0.3 else None
+        # A purple hematoxylin has the hue of some H&E, but H&E always scatters by 0.02 or more.
+        return 0 if usual > (0.5 if scatter < 0.015 else 0.57) else 1 if usual < 0.3 else None
 
 
 def chroma(density: Floats) -> Floats:

@@ -23,7 +23,9 @@ def find_glass(points: Points) -> tuple[Triple, Mask]:
     is_open = (even & (flat.mean(axis=-1) > 0.9))[..., np.newaxis]
     candidates = flat & (tint <= _GAP_TINT)
     if np.count_nonzero(is_open) > 0.15 * np.count_nonzero(points.scanned.any(axis=-1)):
-        candidates |= flat & is_open & (tint <= _OPEN_TINT)
+        tinted = flat & is_open & (tint <= _OPEN_TINT)
+        if tinted.any() and _stands_apart(_brightest_peak(darkest[tinted]), darkest[points.scanned]):
+            candidates |= tinted
 
     fill = _white_fill(points, candidates & (darkest >= _SATURATED), candidates & is_open, darkest)
     candidates &= ~fill
@@ -34,7 +36,7 @@ def find_glass(points: Points) -> tuple[Triple, Mask]:
         if np.count_nonzero(lit & (darkest > level + 3 * _BAND)) < 0.25 * np.count_nonzero(candidates):
             shown = candidates & (np.abs(darkest.astype(np.int16) - level) <= _BAND)
             return as_triple(np.array([points.rgb[..., channel][shown].mean() for channel in range(3)]).round(1)), shown
-    assumed = max(_USUAL_GLASS, float(np.percentile(brightest[lit], 99.5))) if lit.any() else _USUAL_GLASS
+    assumed = max(_USUAL_GLASS, float(np.percentile(brightest[lit], 99.5).round(1))) if lit.any() else _USUAL_GLASS
     return (assumed, assumed, assumed), np.zeros_like(lit)
 
 
@@ -45,6 +47,12 @@ def _brightest_peak(levels: Pixels) -> int:
     while crowd[level - 1] > crowd[level]:
         level -= 1
     return level
+
+
+def _stands_apart(level: int, levels: Pixels) -> bool:
+    """Glass is one colour, with little that is just darker. Pale, smooth tissue shades into the rest."""
+    counts = np.bincount(levels, minlength=256)
+    return bool(counts[level - 3 * _BAND : level - _BAND].sum() < 0.7 * counts[level - _BAND : level + _BAND].sum())
 
 
 def _white_fill(points: Points, white: Mask, open_glass: Mask, darkest: Pixels) -> Mask:

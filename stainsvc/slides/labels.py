@@ -3,7 +3,7 @@
 Pens come in every colour, H&E's included, so no list of colours can do it. Instead a block is foreign if:
 
 - it is green, grey or black, as no stain is;
-- it is smooth, as ink on bare glass is and tissue is not;
+- it is smooth, as ink on bare glass is, unless this slide's tissue is smooth too;
 - many of its colours are rare in the rest of this slide's tissue; or
 - even its lightest points are dark, as under translucent ink and in a fold.
 
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import Mask, Triple
 from stainsvc.color.tissue import chroma
 from stainsvc.slides.blocks import Blocks, find_blocks, stained_points
-from stainsvc.slides.outliers import grow_tissue
+from stainsvc.slides.outliers import grow_tissue, may_be_dab
 from stainsvc.slides.points import Points
 
 
@@ -38,6 +38,10 @@ class Label(IntEnum):
 _DENSE = 0.35  # the OD from which hue means something
 _SMOOTH, _FLAT = 0.03, 0.008  # coarse detail relative to the light absorbed; tissue has 0.1 and more
 _BLURRED = 0.2  # fine over coarse detail: 1/9 for a perfectly smooth image, 0.3 to 1 in focus
+_CRISP = 10  # levels of fine detail, which only an edge in focus reaches
+_DENSEST_SMOOTH = 1.6  # OD of green; blur averages nuclei with paler tissue, which leaves it below this
+_HUE_SPREAD = 0.025  # the standard deviation of red's share of the OD, which is 0.1 in eosin and 0.4 in hematoxylin
+_FEWEST_WITNESSES = 8  # blocks
 _GREY = 0.15  # chroma
 _ALIEN = 16  # the rarity of a colour that the tissue all but lacks
 
@@ -62,7 +66,8 @@ def _label_blocks(blocks: Blocks) -> NDArray[np.uint8]:
     red, green, blue = blocks.density
     green_ink = blocks.mean((green < 0.85 * np.minimum(red, blue)) & (np.maximum(red, blue) > _DENSE)) > 0.15
     smooth = _smooth(blocks)
-    wash = blocks.extensive(smooth) & ~_blurred_throughout(blocks, smooth)
+    wash = blocks.extensive(smooth)
+    wash &= ~_smooth_tissue(blocks, wash)
     grey = _grey_debris(blocks, smooth)
     foreign = green_ink | wash | blocks.extensive(grey)
     tissue, rarity = grow_tissue(blocks, foreign, allowed=~grey)
@@ -71,7 +76,8 @@ def _label_blocks(blocks: Blocks) -> NDArray[np.uint8]:
         tissue, rarity = np.zeros_like(tissue), np.full_like(rarity, np.inf)
     dense = blocks.color.max(axis=-1) > _DENSE
     ink = green_ink | (~tissue & dense & ((blocks.mean(rarity > _ALIEN) > 0.5) | blocks.extensive(grey)))
-    blurred = smooth | (blocks.mean(blocks.fine) < _BLURRED * blocks.mean(blocks.coarse))
+    in_focus = blocks.spread(np.count_nonzero(blocks.fine >= _CRISP, axis=-1) >= 2)
+    blurred = (smooth & ~in_focus) | (blocks.mean(blocks.fine) < _BLURRED * blocks.mean(blocks.coarse))
     labels = np.select(
         [ink, tissue & blurred, tissue, blurred & ~grey & ~blocks.spread(ink)],
         [Label.INK, Label.BLURRED, Label.TISSUE, Label.WASH],
@@ -88,11 +94,35 @@ def _smooth(blocks: Blocks) -> Mask:
     return (blocks.mean(slight) > 0.6) | (blocks.mean(none) > 0.2)
 
 
-def _blurred_throughout(blocks: Blocks, smooth: Mask) -> Mask:
-    """Where nearly nothing has texture and most is coloured like H&E, that much is tissue out of focus."""
+def _smooth_tissue(blocks: Blocks, wash: Mask) -> Mask:
+    """The blocks that may be smooth without being ink, on a slide whose tissue is blurred or of even colour.
+
+    Ink on glass has one hue, so blocks with several are surely tissue. A stroke passes by few of those; if
+    most of them lie in or beside `wash`, the tissue itself is smooth.
+    """
     red, green, blue = blocks.color.T
-    like_he: Mask = (green > red) & (green > 1.2 * blue) & (green < 1.6)
-    return like_he & bool(smooth.mean() > 0.8 and like_he.mean() > 0.6)
+    like_he = (green > 0.85 * red) & (green > 1.2 * blue)
+    like_stain = (like_he | may_be_dab(blocks.color)) & (green < _DENSEST_SMOOTH)
+    full = like_stain & (blocks.stained.mean(axis=-1) > 0.9)
+    if not wash.any() or like_stain.mean() <= 0.6 or _is_one_stroke(blocks, full):
+        return np.zeros_like(wash)
+    redness = blocks.density[0] / np.maximum(blocks.density.sum(axis=0), _DENSE)
+    varied = blocks.mean(redness**2) - blocks.mean(redness) ** 2 > _HUE_SPREAD**2
+    witnesses = full & varied & (green > _DENSE)
+    if np.count_nonzero(witnesses) < _FEWEST_WITNESSES:
+        witnesses = np.ones_like(witnesses)
+    smooth: Mask = like_stain & (blocks.spread(wash)[witnesses].mean() > 0.4)
+    return smooth
+
+
+def _is_one_stroke(blocks: Blocks, full: Mask) -> bool:
+    """Whether the `full` blocks are all of one flat colour, on a slide that is mostly glass."""
+    inner = ~blocks.spread(~full)  # a stroke's edge is soft
+    if not inner.any() or np.count_nonzero(full) > blocks.where.size / 2:
+        return False
+    color = np.median(blocks.color[inner], axis=0)
+    distance = np.linalg.norm(blocks.density[:, inner][:, blocks.stained[inner]].T - color, axis=-1)
+    return bool(np.mean(distance > 0.3 * np.linalg.norm(color)) < 0.01)
 
 
 def _grey_debris(blocks: Blocks, smooth: Mask) -> Mask:

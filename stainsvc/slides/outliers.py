@@ -5,10 +5,12 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask
 from stainsvc.color.stains import DAB, HEMATOXYLIN, unit
+from stainsvc.color.tissue import PINK
 from stainsvc.slides.blocks import STAINED, Blocks
 
 _PALE = 0.5  # OD; ink over tissue is never paler
 _BLACK = 2.1  # OD, in every channel
+_LEAST_PINK = 0.1  # of the points of tissue that has eosin; JPEG turns less of hematoxylin alone pink
 _ACROSS_H_DAB = unit(np.cross(HEMATOXYLIN, DAB))
 _HUE_BINS = 40  # for each of red's and blue's share of the OD; about 2.5 degrees wide
 _DENSITY_BINS = 16  # a factor of 1.35 each, from STAINED up
@@ -24,9 +26,11 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
     rarity: Floats = np.full(blocks.stained.shape, np.inf)
     if not tissue.any():
         return tissue, rarity
-    is_he = np.mean(blocks.color[tissue].argmax(axis=1) == 1) > 0.5
-    excused = _may_be_dab(blocks.color) & (not is_he)  # which is focal, and can be nearly black
     red, green, blue = blocks.density
+    # Hematoxylin alone can absorb green most, too. Without eosin, brown is DAB: focal, and at times nearly black.
+    has_eosin = blocks.mean(green > PINK * red)[tissue].mean() > _LEAST_PINK
+    is_he = has_eosin and np.mean(blocks.color[tissue].argmax(axis=1) == 1) > 0.5
+    excused = may_be_dab(blocks.color) & (not is_he)
     unlike_he = ((green < 0.9 * red) | (green < 1.15 * blue)) & is_he
     black = (blocks.density.min(axis=0) > _BLACK) & is_he
     may_be_ink = (blocks.density.max(axis=0) > _PALE) & ~excused[:, np.newaxis]
@@ -50,7 +54,7 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
     return tissue, np.where(black, np.inf, rarity)
 
 
-def _may_be_dab(color: Floats) -> Mask:
+def may_be_dab(color: Floats) -> Mask:
     """Whether each (B, 3) OD could be DAB, alone or over hematoxylin."""
     brownish: Mask = (np.abs(unit(color) @ _ACROSS_H_DAB) < 0.12) & (color[:, 2] > 0.8 * color[:, 0])
     return brownish

@@ -80,6 +80,12 @@ def test_tissue_without_any_glass_is_not_taken_for_glass():
     assert (len(sample.glass_pixels), sample.glass) == (0, (240, 240, 240))
 
 
+def test_smooth_pale_tissue_is_not_taken_for_tinted_glass():
+    y, x = np.indices((600, 600))
+    eosin = 0.26 + 0.15 * np.sin(x / 90) * np.cos(y / 70) + x / 2400
+    assert sample_of(scan(np.stack([eosin / 4, eosin], axis=-1), LAB_A)).glass == (240, 240, 240)
+
+
 def test_blur_is_measured(picture):
     half = picture.copy()
     half[555:] = blurred(picture, 5)[555:]

@@ -5,6 +5,8 @@ from PIL import Image
 import stainsvc
 from stainsvc.base.arrays import to_levels
 from stainsvc.base.errors import HeldError
+from stainsvc.color.density import from_density
+from stainsvc.color.stains import unit
 from stainsvc.color.transfer import StainTransfer
 from stainsvc.methods.template import builtin_template
 from stainsvc.pipeline.fitting import fit_slide
@@ -25,6 +27,7 @@ from tests.scans import (
     jpeg,
     normalize_picture,
     real,
+    sample_of,
     scan,
     stroke,
 )
@@ -57,6 +60,7 @@ CASES = {
     "greyscale": (lambda section: scan(section, LAB_A)[..., [1, 1, 1]], "wrong_stain", "hold"),
     "fluorescence": (lambda section: to_levels(section[..., [1, 0, 0]] * [60, 0, 130]), "not_brightfield", "hold"),
     "hematoxylin only": (lambda section: jpeg(scan(section, TEXTBOOK, gains=(1, 0))), "single_stain", "review"),
+    "purple hematoxylin only": (lambda section: jpeg(scan(section, LAB_A, gains=(1, 0))), "single_stain", "review"),
     "eosin only": (lambda section: jpeg(scan(section, LAB_A, gains=(0, 1))), "single_stain", "review"),
     "ink": (lambda section: with_ink(scan(section, LAB_A)), "ink", "review"),
     "blur": (lambda section: blurred(scan(section, LAB_A), 4), "blur", "review"),
@@ -112,6 +116,47 @@ def test_an_immunostain_template_takes_immunostains_and_negatives_but_not_he(sec
     assert findings(picture, template=template) == {"wrong_stain": "hold"}
 
 
+def flat_discs(side=768):
+    """Concentrations with no texture at all: round nuclei on even stroma, inside a margin of glass."""
+    y, x = np.indices((side, side))
+    nuclei = np.hypot(x % 37 - 18, (y + 11 * (x // 37)) % 41 - 20) < 8
+    section = np.where(nuclei[..., np.newaxis], [1.1, 0.05], [0.03, 0.5])
+    return np.pad(section, [(100, 100), (100, 100), (0, 0)])
+
+
+@pytest.mark.parametrize("lab", [TEXTBOOK, LAB_A])
+def test_tissue_of_even_colour_is_neither_ink_nor_blurred(lab):
+    section = flat_discs()
+    rgb = to_levels(from_density(section.reshape(-1, 2) @ unit(np.array(lab["stains"])))).reshape(968, 968, 3)
+    assert not {"ink", "blur", "artefacts", "implausible_fit"} & set(findings(rgb))
+    assert sample_of(rgb).coverage.tissue == pytest.approx(section.any(axis=-1).mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("radius", [6, 8, 11, 14])
+def test_tissue_out_of_focus_is_not_ink_at_any_degree(radius):
+    with Image.open(real("domains/camelyon17_rois/template/2.jpg")) as image:
+        found = findings(jpeg(blurred(np.array(image), radius)))
+    assert "blur" in found
+    assert not {"ink", "artefacts"} & set(found)
+
+
+@pytest.mark.parametrize("pen", [(165, 120, 195), (240, 130, 195), (180, 150, 125)])
+def test_a_stroke_in_a_stains_colour_on_bare_glass_is_not_tissue(pen):
+    opacity = stroke((1200, 1200), 120)
+    assert findings(jpeg(to_levels(243 * (1 - opacity) + np.array(pen) * opacity))) == {"ink": "review"}
+
+
+@pytest.mark.parametrize("positive_rows", [25, 90])
+def test_a_few_positive_cells_make_an_immunostain(section, positive_rows):
+    nuclei = flat_discs()[..., 0]
+    is_positive = (np.indices(nuclei.shape)[0] - 400) % len(nuclei) < positive_rows
+    amounts = np.stack([nuclei * ~is_positive, nuclei * is_positive], axis=-1)
+    rgb = jpeg(scan(amounts, IHC, stains=(TEXTBOOK["stains"][0], IHC["stains"][1])))
+    assert findings(rgb) == {"wrong_stain": "hold"}
+    template = stainsvc.Template.create([scan(immunostained(section), IHC)])
+    assert "hold" not in findings(rgb, template=template).values()
+
+
 def after_normalizing(change):
     class Changed(StainTransfer):
         def map_colors(self, rgb):
@@ -163,6 +208,7 @@ def test_no_real_he_is_held_and_few_are_reviewed():
         ("slides/not_he/fluorescence_test3-TRITC.ndpi", {"not_brightfield": "hold"}),
         ("samples/artefacts/histolab_tcga-red-pen.png", {"ink": "review"}),
         ("samples/artefacts/histolab_no-tissue-green-pen.png", {"ink": "review"}),
+        ("samples/artefacts/histolab_no-tissue-red-pen.png", {"ink": "review"}),
         ("samples/artefacts/histolab_no-tissue-line.png", {}),
     ],
 )

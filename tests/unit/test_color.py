@@ -40,6 +40,13 @@ def test_density_round_trips_and_leaves_its_input_alone(rgb, glass):
     np.testing.assert_array_equal(rgb, before)
 
 
+@pytest.mark.parametrize("noise", [0, 0.004])
+def test_macenko_finds_the_stains_of_two_flat_colours(noise):
+    density = np.repeat([[1.1, 0], [0, 0.5]], [1000, 4000], axis=0) @ HE
+    density += np.random.default_rng(0).normal(0, noise, density.shape) * [0.5, 0.5, 1]  # blue is the noisiest
+    assert max(angles(macenko_stains(density), HE)) < 3
+
+
 @given(colors)
 def test_lab_agrees_with_scikit_image_and_round_trips(rgb):
     np.testing.assert_allclose(to_lab(rgb), rgb2lab(rgb), atol=0.02)
