@@ -37,6 +37,8 @@ class LookupTable:
     def __init__(self, function: Callable[[Floats], Floats]) -> None:
         self._function = function
         self._table: Packed | None = None  # 0 means "not known yet"; a known colour is opaque
+        # Until there is a table, the latest pixels and their result: a patch's QC thumbnail is the patch itself.
+        self._last: tuple[Packed, Packed] | None = None
         self._pixels_seen = 0
         self._lock = threading.Lock()
 
@@ -45,7 +47,10 @@ class LookupTable:
         words = packed(rgba).reshape(-1, copy=False)
         table = self._table_for(words.size)
         if table is None:
-            words[:] = self._evaluate(_flatten(words, glass))
+            colors, last = _flatten(words, glass), self._last
+            if last is None or not np.array_equal(last[0], colors):
+                self._last = last = colors.copy(), self._evaluate(colors)
+            words[:] = last[1]
             return
         glass_word = packed(with_alpha(to_levels(np.array([glass]))))[0]
         misses = np.empty(min(words.size, _PIXELS_PER_PASS), np.uint32)
@@ -67,7 +72,7 @@ class LookupTable:
             return self._table
 
     def _evaluate(self, colors: Packed) -> Packed:
-        mapped = np.full((colors.size, 4), 255, np.uint8)
+        mapped = np.empty((colors.size, 4), np.uint8)
         for start in range(0, colors.size, _COLORS_PER_CALL):
             batch = slice(start, start + _COLORS_PER_CALL)
             # In float64, so that how colours happen to be batched cannot tip a rounding.
@@ -78,7 +83,7 @@ class LookupTable:
                     f"{self._function.__qualname__} must return an (N, 3) array without NaN for every colour. "
                     "Report this to the plugin's author, or choose another method."
                 )
-            mapped[batch, :3] = to_levels(levels)
+            mapped[batch] = with_alpha(to_levels(levels))
         return packed(mapped)
 
 

@@ -45,9 +45,19 @@ def concentrations(density: Floats, stains: Floats, sparsity: float = SPARSITY) 
     """The (N, 2) c >= 0 that minimizes |density - c stains|^2 / 2 + sparsity * sum(c), solved exactly."""
     pull = mix(density, stains.T) - sparsity
     lengths = (stains * stains).sum(axis=1)  # squared
-    free = mix(pull, np.linalg.pinv(stains @ stains.T, hermitian=True))
+    free = mix(pull, _inverse(stains @ stains.T))
     # Where one stain would go negative it is 0, and the other explains the pixel alone.
     alone = np.maximum(pull, 0) / np.maximum(lengths, 1e-12)
     solved: Floats = np.where(free[:, ::-1] < 0, alone, free)
     solved[free < 0] = 0
     return solved
+
+
+def _inverse(gram: Floats) -> Floats:
+    """The pseudo-inverse of a 2 x 2 Gram matrix. NumPy's takes as long as solving thousands of pixels."""
+    (first, overlap), (_, second) = gram.tolist()
+    determinant, trace = first * second - overlap**2, first + second
+    if determinant <= 1e-15 * trace**2:  # the same stain twice, or one of length 0
+        return np.asarray(gram / max(trace**2, 1e-24))
+    inverse: Floats = np.array([[second, -overlap], [-overlap, first]]) / determinant
+    return inverse

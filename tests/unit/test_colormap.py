@@ -43,6 +43,22 @@ def test_the_table_is_exact_when_cold_when_warm_and_under_threads():
             np.testing.assert_array_equal(mapped, expected(transform, view))
 
 
+def test_a_small_image_seen_twice_running_is_evaluated_once():
+    counts = []
+
+    class Counting(Posterize):
+        def map_colors(self, rgb):
+            counts.append(len(rgb))
+            return super().map_colors(rgb)
+
+    transform, patch = Counting(), NOISE[:20, :20].copy()
+    transform(patch)[:] = 0
+    np.testing.assert_array_equal(transform(patch), expected(Posterize(), patch))
+    assert counts == [400]
+    patch[5, 5] ^= 128
+    np.testing.assert_array_equal(transform(patch), expected(Posterize(), patch))
+
+
 @pytest.mark.parametrize("rows", [3, 900])
 def test_what_is_transparent_is_mapped_as_glass(rows):
     glass, transform = (240, 230, 220), Posterize()
