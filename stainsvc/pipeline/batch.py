@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from stainsvc.base.choices import Format
 from stainsvc.base.errors import OutputError, UsageError
 from stainsvc.base.staging import Staging
 from stainsvc.base.threads import ordered_map
@@ -83,7 +84,10 @@ class Batch:
         free, needed = self.free_bytes(), self.expected_bytes
         if free < needed / 2:  # so far short that no error in the estimate explains it
             cause = f"has {format_bytes(free)} of disk space free, but about {format_bytes(needed)} is needed"
-            raise OutputError(self.out_dir, cause, "Free some space, choose another disk, or use --format tiff.")
+            remedy = "Free some space, or choose another disk."
+            if any(task.recipe.format is Format.ZARR for task in self.tasks):
+                remedy = "Free some space, choose another disk, or use --format tiff."
+            raise OutputError(self.out_dir, cause, remedy)
 
     def _run_tasks(self, staging: Staging, advance: Callable[[float], None]) -> Iterator[Result]:
         threads = self.job.settings.threads

@@ -116,10 +116,12 @@ def test_of_two_runs_of_one_slide_the_first_to_finish_wins(slide, out):
     assert snapshot(out) == before
 
 
-def test_a_batch_that_cannot_fit_on_the_disk_is_refused(slide, out, monkeypatch):
+@pytest.mark.parametrize("format", ["zarr", "tiff"])
+def test_a_batch_that_cannot_fit_on_the_disk_is_refused(slide, out, monkeypatch, format):
     monkeypatch.setattr(Batch, "free_bytes", lambda batch: 1000)
-    with pytest.raises(OutputError, match="1 kB of disk space"):
-        stainsvc.normalize(slide, out)
+    with pytest.raises(OutputError, match="1 kB of disk space") as refusal:
+        stainsvc.normalize(slide, out, format=format)
+    assert ("--format tiff" in str(refusal.value)) == (format == "zarr")
 
 
 @pytest.mark.parametrize("format", ["zarr", "tiff", "png"])
