@@ -7,7 +7,7 @@ from sqlalchemy import delete, or_, select
 from stainsvc.base.choices import State
 from stainsvc.catalog.database import Connection, upsert
 from stainsvc.catalog.places import Location
-from stainsvc.catalog.tables import jobs, output_names, stagings
+from stainsvc.catalog.tables import jobs, output_names, slides, stagings
 
 
 class OutputName(NamedTuple):
@@ -27,7 +27,8 @@ class StagingFolder(NamedTuple):
 
 def reserve(connection: Connection, name: OutputName, *, is_vacant: bool) -> bool:
     """Whether the name belongs to this slide and recipe: already, or from now on if nothing on disk has it."""
-    if is_vacant:
+    purged_at = select(slides.c.purged_at).filter_by(id=name.slide_id).with_for_update(read=True)
+    if is_vacant and connection.scalar(purged_at) is None:  # a late worker must not bring back a purged name
         connection.execute(upsert(connection, output_names).values(name._asdict()).on_conflict_do_nothing())
     owner = select(output_names.c.slide_id, output_names.c.recipe_digest).where(output_names.c.key == name.key)
     return connection.execute(owner).first() == (name.slide_id, name.recipe_digest)

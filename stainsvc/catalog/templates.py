@@ -1,6 +1,7 @@
 """Templates, by name and version. A version never changes."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -78,6 +79,13 @@ def find(connection: Connection, reference: str, *, retired_too: bool = False) -
 def list_all(connection: Connection) -> list[StoredTemplate]:
     rows = connection.execute(select(*_ALL_BUT_CONTENT).order_by(templates.c.name, templates.c.version))
     return [StoredTemplate(**row) for row in rows.mappings()]
+
+
+def reference_for(connection: Connection, digest: str, routed: Collection[str | None]) -> str | None:
+    """Which of a job's `routed` references has this content."""
+    query = select(*_ALL_BUT_CONTENT).where(templates.c.digest == digest).order_by(templates.c.id)
+    references = (StoredTemplate(**row).reference for row in connection.execute(query).mappings().all())
+    return next((reference for reference in references if reference in routed), None)
 
 
 def load(connection: Connection, stored: StoredTemplate) -> Template:

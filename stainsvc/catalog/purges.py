@@ -1,0 +1,116 @@
+"""Forgetting a slide.
+
+A purge has two transactions, with the removal of files between them. After the first, the slide has `purged_at`
+but still its path and the names of its results, so a purge that is cut short can be found and finished.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import delete, or_, select, update
+
+from stainsvc.base.choices import State
+from stainsvc.base.errors import ConflictError, NotFoundError
+from stainsvc.catalog import events, jobs
+from stainsvc.catalog import tables as t
+from stainsvc.catalog.database import Connection, now
+from stainsvc.catalog.jobs import JOB_ROWS, MAX_ID, JobRecord, to_record
+from stainsvc.catalog.outputs import OutputName
+from stainsvc.catalog.places import Location
+
+
+class PublishingError(ConflictError):
+    """A job of the slide is giving its result a name, which cannot be stopped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holdings:
+    """What the catalog has of one slide."""
+
+    slide_id: int
+    slide: Location | None
+    """None once it is purged."""
+    stamp: str | None
+    jobs: list[JobRecord]
+    names: list[OutputName]
+
+
+def slide_with_key(connection: Connection, key: str) -> int | None:
+    return connection.scalar(select(t.slides.c.id).where(t.slides.c.key == key))
+
+
+def holdings(connection: Connection, slide_id: int) -> Holdings:
+    slide = _slide(connection, slide_id)
+    job_rows = connection.execute(JOB_ROWS.where(t.jobs.c.slide_id == slide_id).order_by(t.jobs.c.id)).mappings().all()
+    names = connection.execute(select(t.output_names).filter_by(slide_id=slide_id).order_by("output_path"))
+    return Holdings(
+        slide_id=slide_id,
+        slide=Location(slide.root, slide.path) if slide.path else None,
+        stamp=slide.stamp,
+        jobs=[to_record(row) for row in job_rows],
+        names=[OutputName(*row) for row in names],
+    )
+
+
+def expired(connection: Connection, cutoff: datetime) -> list[int]:
+    """Slides that nothing has happened to since `cutoff`."""
+    return list(connection.scalars(select(t.slides.c.id).where(*_unused_since(cutoff)).order_by(t.slides.c.used_at)))
+
+
+def unfinished(connection: Connection) -> list[int]:
+    query = select(t.slides.c.id).where(t.slides.c.purged_at.is_not(None), t.slides.c.path.is_not(None))
+    return list(connection.scalars(query))
+
+
+def begin(connection: Connection, slide_id: int, actor: str, unused_since: datetime | None = None) -> bool:
+    """Cancel the slide's jobs and bar new ones. False, and no change, if it was used after `unused_since`."""
+    slide = _slide(connection, slide_id, lock=True)
+    job_ids = connection.scalars(select(t.jobs.c.id).filter_by(slide_id=slide_id).order_by(t.jobs.c.id)).all()
+    locked = [jobs.lock(connection, job_id) for job_id in job_ids]
+    if unused_since and not connection.scalar(
+        select(t.slides.c.id).where(t.slides.c.id == slide_id, *_unused_since(unused_since))
+    ):
+        return False
+    for job in locked:
+        if job.state == State.PUBLISHING:
+            raise PublishingError(f"Job {job.id} is publishing that slide. Purge it once a worker has ended the job.")
+        if not State(job.state).has_ended:
+            jobs.end(connection, job, State.CANCELLED, actor)
+    if slide.purged_at is None:
+        connection.execute(update(t.slides).filter_by(id=slide_id).values(purged_at=now()))
+        connection.execute(update(t.jobs).filter_by(slide_id=slide_id).values(name=None))  # which bars a retry
+        for job_id in list(job_ids) or [None]:
+            events.record(connection, actor, "purged", job_id, slide=slide_id)
+    return True
+
+
+def check_begun(connection: Connection, slide_id: int) -> None:
+    if _slide(connection, slide_id, lock=True).purged_at is None:
+        raise ConflictError(f"Slide {slide_id} was submitted anew while it was being purged. Purge it again.")
+
+
+def finish(connection: Connection, slide_id: int) -> None:
+    """Forget every name. Measures, recipes, hashes and events stay."""
+    check_begun(connection, slide_id)
+    nameless = dict.fromkeys(("name", "reference", "error", "output_path", "report_path"))
+    connection.execute(update(t.jobs).filter_by(slide_id=slide_id).values(nameless))
+    its_parts = t.parts.c.job_id.in_(select(t.jobs.c.id).filter_by(slide_id=slide_id))
+    connection.execute(update(t.parts).where(its_parts).values(result=None, problem=None))
+    connection.execute(delete(t.output_names).filter_by(slide_id=slide_id))
+    connection.execute(update(t.slides).filter_by(id=slide_id).values(path=None))
+
+
+def _slide(connection: Connection, slide_id: int, *, lock: bool = False) -> Any:
+    query = select(t.slides).filter_by(id=slide_id)
+    query = query.with_for_update(key_share=True) if lock else query
+    row = connection.execute(query).first() if 0 < slide_id <= MAX_ID else None
+    if row is None:
+        raise NotFoundError(f"The catalog has no slide {slide_id}. Give the slide's path instead.")
+    return row
+
+
+def _unused_since(cutoff: datetime) -> list[Any]:
+    is_recent = or_(t.jobs.c.ended_at.is_(None), t.jobs.c.ended_at >= cutoff)
+    has_recent_job = select(t.jobs.c.id).where(t.jobs.c.slide_id == t.slides.c.id, is_recent).exists()
+    return [t.slides.c.purged_at.is_(None), t.slides.c.used_at < cutoff, ~has_recent_job]
