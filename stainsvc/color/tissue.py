@@ -18,6 +18,7 @@ _WELL_STAINED = 0.3  # OD in the strongest channel; about L* 80 on white glass
 _SATURATED = 3.4  # OD; level 8 on white glass
 _PIXELS_TO_JUDGE = 20_000
 _TRACE = 0.002  # the share of brown pixels from which a counterstain alone becomes an immunostain
+_PIGMENT = 0.02  # the share of brown pixels that H&E may have, however weak its eosin
 _GREY_CHROMA = 0.06  # the spread of OD over the channels, relative to the largest
 
 
@@ -73,7 +74,9 @@ class TissueColors:
         # Nearly all of H&E absorbs green most. So can a purplish counterstain, but then brown outweighs pink.
         purple_or_pink = (green > red) & (green > blue)
         pink, brown = purple_or_pink & (green > PINK * red), (blue > green) & (green > red)
-        is_he = purple_or_pink.mean() > 0.4 and brown.mean() < max(_TRACE, pink.mean())
+        eosin = (green > 1.7 * red) & (green > 1.2 * blue)  # pinker than any hematoxylin, with or without DAB
+        most_brown = min(max(_TRACE, pink.mean()), max(_PIGMENT, eosin.mean()))
+        is_he = purple_or_pink.mean() > 0.4 and brown.mean() < most_brown
         return Stain.HE if is_he else Stain.DAB
 
     @property

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stainsvc.base.arrays import Mask, Pixels, Triple, as_triple
+from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, as_triple
 from stainsvc.slides.points import Points
 
 _DARKEST_GLASS = 120  # levels
@@ -40,9 +40,14 @@ def find_glass(points: Points) -> tuple[Triple, Mask]:
     return (assumed, assumed, assumed), np.zeros_like(lit)
 
 
+def _crowd(levels: Pixels) -> Floats:
+    """A histogram over the 256 levels, smoothed over sensor noise."""
+    return np.convolve(np.bincount(levels, minlength=256), np.bartlett(2 * _BAND + 1), mode="same")
+
+
 def _brightest_peak(levels: Pixels) -> int:
     """The brightest level around which a fair share of the values gather."""
-    crowd = np.convolve(np.bincount(levels, minlength=256), np.bartlett(2 * _BAND + 1), mode="same")
+    crowd = _crowd(levels)
     level = int(np.flatnonzero(crowd >= 0.2 * crowd.max())[-1])
     while crowd[level - 1] > crowd[level]:
         level -= 1
@@ -50,9 +55,9 @@ def _brightest_peak(levels: Pixels) -> int:
 
 
 def _stands_apart(level: int, levels: Pixels) -> bool:
-    """Glass is one colour, with little that is just darker. Pale, smooth tissue shades into the rest."""
-    counts = np.bincount(levels, minlength=256)
-    return bool(counts[level - 3 * _BAND : level - _BAND].sum() < 0.7 * counts[level - _BAND : level + _BAND].sum())
+    """Few points are somewhat darker than glass, however uneven its light. Pale tissue shades into the rest."""
+    crowd = _crowd(levels)
+    return bool(crowd[level - 5 * _BAND : level].min() < 0.25 * crowd[level])
 
 
 def _white_fill(points: Points, white: Mask, open_glass: Mask, darkest: Pixels) -> Mask:

@@ -86,6 +86,12 @@ def test_smooth_pale_tissue_is_not_taken_for_tinted_glass():
     assert sample_of(scan(np.stack([eosin / 4, eosin], axis=-1), LAB_A)).glass == (240, 240, 240)
 
 
+def test_tinted_glass_is_found_under_uneven_light(section):
+    light = np.linspace(0.9, 1, len(section))[:, np.newaxis, np.newaxis]
+    sample = sample_of(to_levels(scan(section, LAB_A, glass=(238, 215, 230)) * light))
+    assert sample.glass[1] / sample.glass[0] == pytest.approx(215 / 238, abs=0.01)
+
+
 def test_blur_is_measured(picture):
     half = picture.copy()
     half[555:] = blurred(picture, 5)[555:]

@@ -57,6 +57,11 @@ CASES = {
         "wrong_stain",
         "hold",
     ),
+    "counterstain as purple as H&E": (
+        lambda section: scan(immunostained(section), IHC, stains=(LAB_A["stains"][0], IHC["stains"][1])),
+        "wrong_stain",
+        "hold",
+    ),
     "greyscale": (lambda section: scan(section, LAB_A)[..., [1, 1, 1]], "wrong_stain", "hold"),
     "fluorescence": (lambda section: to_levels(section[..., [1, 0, 0]] * [60, 0, 130]), "not_brightfield", "hold"),
     "hematoxylin only": (lambda section: jpeg(scan(section, TEXTBOOK, gains=(1, 0))), "single_stain", "review"),
