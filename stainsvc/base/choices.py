@@ -44,3 +44,14 @@ class Verdict(StrEnum):
     """Published, but someone should look at it."""
     HOLD = "hold"
     """Not published, unless forced."""
+
+
+class Role(StrEnum):
+    """Of a token. Each may do all that those before it may."""
+
+    READ = "read"
+    SUBMIT = "submit"
+    ADMIN = "admin"
+
+    def includes(self, other: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(other)

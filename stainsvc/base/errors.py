@@ -31,6 +31,10 @@ class OutsideRootsError(StainsvcError):
     """A path is not in any of the service's storage roots."""
 
 
+class AccessError(StainsvcError):
+    """A token is missing, unknown or revoked, or its role does not allow the request."""
+
+
 class UnavailableError(StainsvcError):
     """The database, the broker, a share or the service cannot be reached. Trying again later may work."""
 

@@ -11,7 +11,7 @@ import typer
 
 from stainsvc.base.errors import StainsvcError, UsageError
 from stainsvc.base.version import SOFTWARE
-from stainsvc.cli import demo, inspect, normalize, plugins, report, template, worker
+from stainsvc.cli import demo, inspect, normalize, plugins, report, serve, template, worker
 from stainsvc.cli.terminal import say
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app = typer.Typer(
 app.command()(normalize.normalize)
 app.command()(report.report)
 app.add_typer(template.app, name="template")
+app.command()(serve.serve)
 app.command()(worker.worker)
 app.command()(inspect.inspect)
 app.command()(plugins.plugins)

@@ -21,6 +21,7 @@ from pydantic import (
 
 from stainsvc.base.errors import UsageError, describe
 from stainsvc.base.records import Record
+from stainsvc.service.home import default_home
 from stainsvc.service.orders import Label, Order, Priority, StainName
 
 FILE_NAME = "stainsvc.toml"
@@ -110,7 +111,7 @@ class Webhook(Record):
 class Config(Record):
     """docs/service.md explains each."""
 
-    home: Folder = Field(default_factory=lambda: Path.home() / ".stainsvc")
+    home: Folder = Field(default_factory=default_home)
     database_url: str | None = Field(None, repr=False)
     broker_url: str | None = Field(None, repr=False)
     host: str = "127.0.0.1"

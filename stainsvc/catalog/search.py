@@ -1,0 +1,92 @@
+"""Finding and counting jobs. A page costs the same in a catalog of any size."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, func, literal, select
+
+from stainsvc.base.choices import State, Verdict
+from stainsvc.catalog.database import Connection
+from stainsvc.catalog.jobs import JOB_ROWS, JobRecord, to_record
+from stainsvc.catalog.tables import jobs, labs, slides
+
+_DISORDER = 1000  # how many jobs may have overtaken one between reading the clock and getting its id
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobFilter:
+    """A job must match all that are not None."""
+
+    state: State | None = None
+    verdict: Verdict | None = None
+    lab: str | None = None
+    reference: str | None = None
+    slide_key: str | None = None
+    since: datetime | None = None
+    """Submitted at or after this."""
+    until: datetime | None = None
+    """Submitted before this."""
+
+
+def find(connection: Connection, wanted: JobFilter, limit: int, before: int | None = None) -> list[JobRecord]:
+    """Newest first, with ids below `before`."""
+    ids = connection.scalars(matching_ids(connection, wanted, before).limit(limit)).all()
+    rows = connection.execute(JOB_ROWS.where(jobs.c.id.in_(ids)).order_by(jobs.c.id.desc()))
+    return [to_record(row) for row in rows.mappings()]
+
+
+def matching_ids(connection: Connection, wanted: JobFilter, before: int | None = None) -> Select[Any]:
+    """A query that one index answers, in order."""
+    conditions: list[ColumnElement[bool]] = []
+    if wanted.reference is not None:
+        conditions.append(jobs.c.reference == wanted.reference)
+    if wanted.slide_key is not None:
+        conditions.append(jobs.c.slide_id == _id_of(connection, slides.c.key, wanted.slide_key))
+    is_narrow = bool(conditions)
+    lab_id = None if wanted.lab is None else lab_id_of(connection, wanted.lab)
+    for column, value in ((jobs.c.state, wanted.state), (jobs.c.verdict, wanted.verdict), (jobs.c.lab_id, lab_id)):
+        if value is not None:  # inline, or PostgreSQL would reuse the plan for a common value on a rare one
+            conditions.append(
+                (_unindexed(column) if is_narrow else column) == literal(value, column.type, literal_execute=True)
+            )
+    # Dates become a range of ids, which every one of the other indexes ends with.
+    created, last = jobs.c.created_at, [] if before is None else [before - 1]
+    if wanted.since:
+        first = min(_first_ids(connection, created >= wanted.since, created.asc()), default=None)
+        conditions += [_unindexed(created) >= wanted.since, jobs.c.id >= (first or 1)]
+        last += [] if first else [0]
+    if wanted.until:
+        conditions.append(_unindexed(created) < wanted.until)
+        last.append(max(_first_ids(connection, created < wanted.until, created.desc()), default=0))
+    if last:
+        conditions.append(jobs.c.id <= min(last))
+    return select(jobs.c.id).where(*conditions).order_by(jobs.c.id.desc())
+
+
+def lab_id_of(connection: Connection, name: str) -> int:
+    """0, which matches nothing, for a lab that is not known."""
+    return _id_of(connection, labs.c.name, name)
+
+
+def count_by_state(connection: Connection) -> dict[State, int]:
+    counts = {state: count for state, count in connection.execute(select(jobs.c.state, func.count()).group_by("state"))}
+    return {state: counts.get(state, 0) for state in State}
+
+
+def oldest_queued(connection: Connection) -> datetime | None:
+    """When the first of the jobs that still wait was submitted."""
+    return connection.scalar(select(jobs.c.created_at).filter_by(state=State.QUEUED).order_by(jobs.c.id).limit(1))
+
+
+def _id_of(connection: Connection, column: Any, value: str) -> int:
+    return connection.scalar(select(column.table.c.id).where(column == value)) or 0
+
+
+def _first_ids(connection: Connection, condition: ColumnElement[bool], order: ColumnElement[Any]) -> list[int]:
+    return list(connection.scalars(select(jobs.c.id).where(condition).order_by(order).limit(_DISORDER)))
+
+
+def _unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """The same value, in a form that no planner can use an index for. SQLite has no statistics to choose by."""
+    return func.coalesce(column, column)

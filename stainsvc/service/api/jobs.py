@@ -1,0 +1,150 @@
+"""Routes for jobs."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Self
+
+from fastapi import APIRouter, Header, Query, Response
+from pydantic import Field, model_validator
+
+from stainsvc.base.choices import State, Verdict
+from stainsvc.base.errors import InputError, UnavailableError, UsageError, describe
+from stainsvc.catalog import events, jobs, search
+from stainsvc.catalog.database import Connection
+from stainsvc.catalog.jobs import JobRecord
+from stainsvc.catalog.places import Location
+from stainsvc.service.api.parameters import Asked, LabAndDates, PagedById, Submitter, TheService, split_page
+from stainsvc.service.context import Service
+from stainsvc.service.orders import Label, Priority
+from stainsvc.service.submitting import Submission, submit
+from stainsvc.service.views import MAX_BATCH, Event, Job, Page
+
+router = APIRouter(tags=["jobs"])
+
+_Key = Annotated[Label | None, Header(alias="Idempotency-Key", description="As `idempotency_key` in the body.")]
+
+
+class NewJob(Submission, Asked):
+    """Only `slide` is needed. Null stands for a field's default."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+    def with_key(self, key: str | None) -> Self:
+        if key and self.idempotency_key not in (None, key):
+            raise UsageError("The header and the body give different idempotency keys. Give only one.")
+        return self.model_copy(update={"idempotency_key": key}) if key else self
+
+
+class NewJobs(Asked):
+    jobs: list[NewJob] = Field(min_length=1, max_length=MAX_BATCH, fail_fast=True)
+
+
+class NewPriority(Asked):
+    priority: Priority
+
+
+class JobQuery(LabAndDates, PagedById):
+    state: State | None = None
+    verdict: Verdict | None = None
+    reference: Label | None = None
+    slide: str | None = Field(None, min_length=1, max_length=4096, description="Its path, as for submitting.")
+
+
+@router.post("/jobs", status_code=201)
+def submit_job(job: NewJob, service: TheService, actor: Submitter, response: Response, key: _Key = None) -> Job:
+    """Queue a slide. The status is 200 if the idempotency key already had a job."""
+    return _submit(service, [job.with_key(key)], actor, response)[0]
+
+
+@router.post("/jobs/batch", status_code=201)
+def submit_batch(
+    batch: NewJobs, service: TheService, actor: Submitter, response: Response, key: _Key = None
+) -> Page[Job]:
+    """Queue all of the slides, or none. A key in the header stands for the whole batch."""
+    keyed = [job.with_key(key and f"{key}\n{index}") for index, job in enumerate(batch.jobs)]
+    return Page(items=_submit(service, keyed, actor, response))
+
+
+@router.get("/jobs")
+def list_jobs(query: Annotated[JobQuery, Query()], service: TheService) -> Page[Job]:
+    """Newest first. Dates are those of submitting."""
+    key = query.slide and service.catalog.key_for(*service.storage.locate_source(query.slide))
+    wanted = search.JobFilter(slide_key=key, **query.model_dump(exclude={"slide", "limit", "cursor"}))
+    with service.catalog.reading() as connection:
+        found = search.find(connection, wanted, query.limit + 1, query.cursor)
+    records, cursor = split_page(found, query.limit, lambda record: record.id)
+    return Page(items=[_view(service, record) for record in records], next=cursor)
+
+
+@router.get("/jobs/{job_id}")
+def show_job(job_id: int, service: TheService) -> Job:
+    with service.catalog.reading() as connection:
+        return _view(service, jobs.get(connection, job_id))
+
+
+@router.get("/jobs/{job_id}/events")
+def list_job_events(job_id: int, service: TheService) -> Page[Event]:
+    """All that happened to it, oldest first."""
+    with service.catalog.reading() as connection:
+        found = events.of_job(connection, jobs.get(connection, job_id).id)
+    return Page(items=[Event.model_validate(event) for event in found])
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel_job(job_id: int, service: TheService, actor: Submitter) -> Job:
+    """Stop a job that is queued or running."""
+    return _change(service, job_id, lambda connection: jobs.cancel(connection, job_id, actor))
+
+
+@router.post("/jobs/{job_id}/retry")
+def retry_job(job_id: int, service: TheService, actor: Submitter) -> Job:
+    """Run a failed, cancelled or held job again."""
+    return _change(service, job_id, lambda connection: jobs.retry(connection, job_id, actor))
+
+
+@router.post("/jobs/{job_id}/release")
+def release_job(job_id: int, service: TheService, actor: Submitter) -> Job:
+    """Publish a held job whatever its verdict."""
+    return _change(service, job_id, lambda connection: jobs.release(connection, job_id, actor))
+
+
+@router.post("/jobs/{job_id}/priority")
+def set_priority(job_id: int, new: NewPriority, service: TheService, actor: Submitter) -> Job:
+    """Of a job that is queued or running."""
+    return _change(service, job_id, lambda connection: jobs.set_priority(connection, job_id, new.priority, actor))
+
+
+def _submit(service: Service, new: Sequence[NewJob], actor: str, response: Response) -> list[Job]:
+    try:
+        submitted = submit(service, new, actor)
+    except OSError as error:  # a name that is too long, or a folder that may not be entered
+        raise InputError(error.filename or "The slide", describe(error), "Check the path.") from error
+    if not any(is_new for _, is_new in submitted):
+        response.status_code = 200
+    return [_view(service, record) for record, _ in submitted]
+
+
+def _change(service: Service, job_id: int, change: Callable[[Connection], None]) -> Job:
+    with service.catalog.writing() as connection:
+        change(connection)
+        record = jobs.get(connection, job_id)
+    if record.state is State.QUEUED:
+        service.broker.wake()
+    return _view(service, record)
+
+
+def _view(service: Service, record: JobRecord) -> Job:
+    paths = {name: shown_path(service, getattr(record, name)) for name in ("slide", "output", "report")}
+    return Job(**vars(record) | paths, order=record.request.get("route", {}).get("order", {}))
+
+
+def shown_path(service: Service, location: Location | None) -> str | None:
+    """Absolute, or ROOT/PATH for a root that only another server knows."""
+    if location is None:
+        return None
+    try:
+        return str(service.storage.path_of(location))
+    except UnavailableError:
+        return "/".join(location)

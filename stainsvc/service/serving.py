@@ -1,0 +1,53 @@
+"""What the server puts in place before it answers."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from stainsvc.base.choices import Role
+from stainsvc.base.errors import ConflictError
+from stainsvc.base.files import cannot_write, write_atomically
+from stainsvc.catalog import tokens
+from stainsvc.service.config import Config
+from stainsvc.service.context import Service
+from stainsvc.service.home import ADDRESS_FILE, TOKEN_FILE
+from stainsvc.service.storage import output_folders
+
+_FIRST_TOKEN = "admin"
+
+
+def make_folders(config: Config) -> None:
+    for folder, mode in [(config.home, 0o700), *((folder, 0o777) for folder in output_folders(config))]:
+        try:
+            folder.mkdir(mode=mode, parents=True, exist_ok=True)
+        except OSError as error:
+            raise cannot_write(folder, error) from error
+
+
+def leave_address(config: Config, url: str) -> None:
+    write_atomically(config.home / ADDRESS_FILE, f"{url}\n".encode())
+
+
+def first_token(service: Service) -> Path | None:
+    """The file with a working token, if there is one. It is made once for a catalog, so a revoked one stays revoked."""
+    path = service.config.home / TOKEN_FILE
+    with suppress(ConflictError), service.catalog.writing() as connection:
+        # Before the commit: a crash must not leave a token that nobody has.
+        _write_private(path, tokens.create(connection, _FIRST_TOKEN, Role.ADMIN, "service"))
+    try:
+        secret = path.read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return None
+    with service.catalog.reading() as connection:
+        return path if tokens.find(connection, secret) else None
+
+
+def _write_private(path: Path, text: str) -> None:
+    try:
+        path.unlink(missing_ok=True)  # an old file would keep its mode
+        with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise cannot_write(path, error) from error

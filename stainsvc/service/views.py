@@ -1,0 +1,101 @@
+"""What the API answers with. The client reads these too, so nothing numerical is imported here."""
+
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from stainsvc.base.choices import State, Verdict
+from stainsvc.base.errors import (
+    AccessError,
+    ConflictError,
+    NotFoundError,
+    OutsideRootsError,
+    PluginError,
+    StainsvcError,
+    UnavailableError,
+    UsageError,
+)
+
+PREFIX = "/api/v1"
+MAX_BODY_BYTES = 1_000_000
+MAX_BATCH = 500
+MAX_PAGE = 1000
+
+PROBLEMS: dict[str, tuple[type[StainsvcError], int]] = {
+    "access": (AccessError, 403),
+    "outside_roots": (OutsideRootsError, 403),
+    "not_found": (NotFoundError, 404),
+    "conflict": (ConflictError, 409),
+    "usage": (UsageError, 422),
+    "plugin": (PluginError, 422),
+    "unavailable": (UnavailableError, 503),
+    "input": (StainsvcError, 422),
+}
+"""Each kind of problem, with its error and its status. The first that matches counts."""
+
+_Item = TypeVar("_Item")
+
+
+class View(BaseModel):
+    # Unknown fields are ignored, so that an older client can read a newer server.
+    model_config = ConfigDict(frozen=True, from_attributes=True, use_attribute_docstrings=True)
+
+
+class Problem(View):
+    kind: str
+    """For programs: access, outside_roots, not_found, conflict, usage, plugin, unavailable, input or internal."""
+    detail: str
+    """One line, with the cause and the remedy."""
+
+
+class Page(View, Generic[_Item]):
+    items: list[_Item]
+    next: str | None = None
+    """Send it as `cursor` for the next page. Null on the last."""
+
+
+class Job(View):
+    id: int
+    slide: str | None
+    """An absolute path on the server. Null once it is purged."""
+    slide_id: int
+    state: State
+    progress: float
+    """0 to 1."""
+    output: str | None
+    """An absolute path on the server, once the job is done."""
+    report: str | None
+    """Likewise, of the QC report."""
+    verdict: Verdict | None
+    reasons: list[str]
+    error: str | None
+    order: dict[str, Any]
+    """What was asked for, with the template as NAME@VERSION."""
+    priority: int
+    run: int
+    """1, and one more for each retry or release."""
+    lab: str | None
+    scanner: str | None
+    reference: str | None
+    watch: str | None
+    """The watched folder that it came from."""
+    submitted_by: str
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    recipe: dict[str, Any] | None
+    """Every choice that shaped the result."""
+    fingerprint: str | None
+    """A hash of the slide's content."""
+    software: str | None
+
+
+class Event(View):
+    id: int
+    at: datetime
+    actor: str
+    """token:NAME, user:LOGIN, watch:NAME, worker:NAME or service."""
+    action: str
+    job_id: int | None
+    detail: dict[str, Any]
