@@ -1,6 +1,8 @@
 """A stranger's method that dawdles, hangs or crashes on request."""
 
-import ctypes, time
+import ctypes
+import time
+
 import stainsvc
 
 

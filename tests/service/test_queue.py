@@ -1,0 +1,100 @@
+"""The rules of the queue, on both databases, with the test in the workers' place."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+import stainsvc_worker.steps
+from stainsvc.base.errors import ConflictError
+from stainsvc.catalog import jobs, queue
+from stainsvc.catalog.queue import LeaseLostError
+from stainsvc.catalog.workers import WorkerFacts
+from stainsvc.service.submitting import Submission, submit
+from stainsvc.service.sweeping import clear_spent_staging
+from stainsvc_worker.pulse import Pulse
+from stainsvc_worker.steps import Attempt
+from tests.scans import read_zarr
+
+
+def write(site, action, *arguments):
+    with site.service.catalog.writing() as connection:
+        return action(connection, *arguments)
+
+
+def claim(site, worker="w", seconds=60):
+    while (lease := write(site, queue.claim, worker, seconds)) == "again":
+        pass
+    return lease
+
+
+def test_racing_workers_get_each_part_once(site, small):
+    submit(site.service, [Submission(slide=str(small))] * 30, "test")
+    with ThreadPoolExecutor(6) as pool:
+        claimed = pool.map(lambda worker: list(iter(lambda: claim(site, worker), None)), "abcdef")
+    assert sorted(lease.job_id for leases in claimed for lease in leases) == list(range(1, 31))
+
+
+def test_racing_submissions_with_one_key_make_one_job(site, small):
+    with ThreadPoolExecutor(6) as pool:
+        assert len(set(pool.map(lambda _: site.submit(small, idempotency_key="k"), range(12)))) == 1
+    with pytest.raises(ConflictError, match="another request"):
+        site.submit(small, idempotency_key="k", method="reinhard")
+
+
+def test_higher_priority_goes_first_then_the_older_job(site, small):
+    ids = [site.submit(small, priority=priority) for priority in (0, 5, 0, -1)]
+    write(site, jobs.set_priority, ids[3], 9, "test")
+    assert [claim(site).job_id for _ in ids] == [ids[3], ids[1], ids[0], ids[2]]
+
+
+def test_an_expired_lease_holds_until_it_is_taken_and_three_tries_are_all(site, small):
+    job_id = site.submit(small)
+    first = claim(site, seconds=-1)
+    write(site, queue.renew, first, -1, 0.5)
+    assert site.job(job_id).progress == 0.5
+    claim(site, seconds=-1)
+    with pytest.raises(LeaseLostError):
+        write(site, queue.complete, first, {})
+    write(site, queue.give_back, claim(site))
+    assert claim(site, seconds=-1)
+    assert claim(site) is None
+    assert (site.job(job_id).state, "3 tries" in site.job(job_id).error) == ("failed", True)
+
+
+def test_only_the_last_render_part_adds_the_finish(site, small):
+    site.submit(small)
+    write(site, queue.complete, claim(site), {}, 0, 6)
+    renders = [claim(site) for _ in range(6)]
+    assert claim(site) is None
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda lease: write(site, queue.complete, lease, {}), renders))
+    assert (claim(site).step, claim(site)) == ("finish", None)
+
+
+@pytest.mark.parametrize("renames_before_dying", [0, 1, 2])
+def test_publishing_is_completed_by_another_worker_wherever_the_first_died(
+    site, small, monkeypatch, renames_before_dying
+):
+    facts = WorkerFacts(name="w", host="h", pid=1, threads=1, device="cpu", software="", started_at=datetime.now(UTC))
+    job_id, publish, renamed = site.submit(small), stainsvc_worker.steps.publish, []
+
+    def dying(draft, final, spare):
+        if len(renamed) < renames_before_dying:
+            publish(draft, final, spare)
+            renamed.append(final)
+        if len(renamed) == renames_before_dying:
+            raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr(stainsvc_worker.steps, "publish", dying)
+        Attempt(site.service, claim(site, seconds=-1), 1, Pulse(site.service, facts)).run()
+    assert (site.job(job_id).state, site.job(job_id).output) == ("publishing", None)
+    with pytest.raises(ConflictError):
+        write(site, jobs.cancel, job_id, "test")
+    small.unlink()  # nothing is rendered again
+
+    Attempt(site.service, claim(site), 1, Pulse(site.service, facts)).run()
+    clear_spent_staging(site.service)
+    assert read_zarr(site.path(site.job(job_id).output)).shape == (600, 650, 3)
+    assert sorted(path.name for path in site.out.iterdir()) == ["small.ome.zarr", "small.qc.json"]

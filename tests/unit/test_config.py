@@ -1,0 +1,82 @@
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stainsvc.base.errors import OutsideRootsError, UsageError
+from stainsvc.service.config import Config, load_config
+from stainsvc.service.storage import Storage
+
+
+def configured(folder, text, **flags):
+    (folder / "stainsvc.toml").write_bytes(text.encode() if isinstance(text, str) else text)
+    return load_config(home=folder, **flags)
+
+
+def test_flags_outweigh_variables_which_outweigh_the_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("STAINSVC_PORT", "2")
+    monkeypatch.setenv("STAINSVC_WORKERS", "2")
+    monkeypatch.setenv("STAINSVC_ROOTS", os.pathsep.join([f"a={tmp_path / 'x'}", str(tmp_path / "y")]))
+    config = configured(tmp_path, "port = 1\nworkers = 1\nthreads = 1", port=3, threads=None)
+    assert (config.port, config.workers, config.threads) == (3, 2, 1)
+    assert [(root.name, root.path.name) for root in config.roots] == [("a", "x"), (None, "y")]
+
+
+def test_paths_in_the_file_count_from_its_folder_even_as_notepad_saves_it(tmp_path):
+    config = configured(tmp_path, "\ufeff[[watch]]\r\npath = 'in'\r\ntemplate = 'lab.template'\r\n")
+    assert (config.watch[0].path, config.watch[0].template) == (tmp_path / "in", str(tmp_path / "lab.template"))
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("prot = 80", "'prot' is not a setting. Did you mean 'port'?"),
+        ("[[watch]]\npath = 'a'\n[[watch.rules]]\nstian = 'H&E'", "'watch.1.rules.1.stian' .* 'stain'"),
+        ("port = 'eighty'", "port: .*integer"),
+        ('output = "C:\\slides"', "line 1.*single quotes"),
+        ("port = 1".encode("utf-16"), "UTF-8"),
+        ("[[webhooks]]\nurl = 'https://lis.example'\nsecret = 'hunter2'", "secret: (?!.*hunter2)"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(tmp_path, text, told):
+    with pytest.raises(UsageError, match=f"stainsvc.toml: .*{told}"):
+        configured(tmp_path, text)
+
+
+def test_a_mistyped_variable_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("STAINSVC_DATABSE_URL", "x")
+    with pytest.raises(UsageError, match="STAINSVC_DATABASE_URL"):
+        load_config(home=tmp_path)
+
+
+def test_the_manual_explains_every_setting():
+    manual = (Path(__file__).parents[2] / "docs" / "service.md").read_text(encoding="utf-8")
+    assert set(Config.model_fields) <= set(re.findall(r"`(\w+)`", manual))
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("storage").resolve()
+    for name in ("root/sub", "root-2", "secret"):
+        (folder / name).mkdir(parents=True)
+    if sys.platform != "win32":
+        (folder / "root/link").symlink_to(folder / "secret")
+    return folder
+
+
+@given(
+    st.lists(st.sampled_from(["..", ".", "sub", "link", "root", "root-2", "secret", "out", "a.svs", "\0"]), max_size=6)
+)
+def test_no_spelling_of_a_path_leaves_the_roots(base, steps):
+    storage = Storage(Config(roots=[base / "root"], output=base / "out"), {})
+    for start in (base / "root", Path("root")):
+        try:
+            found = storage.path_of(storage.locate_source(start.joinpath(*steps)))
+        except OutsideRootsError:
+            assert "\0" in steps or not (base / "root").joinpath(*steps).resolve().is_relative_to(base / "root")
+        else:
+            assert found.resolve().is_relative_to(base / "root")
