@@ -8,8 +8,9 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import text
+from sqlalchemy.exc import DatabaseError
 
-from stainsvc.base.errors import ConflictError
+from stainsvc.base.errors import ConflictError, one_line
 from stainsvc.catalog.database import Catalog, Connection
 
 _MIGRATION_LOCK = 0x5741494E  # any number, as long as every process takes the same
@@ -22,11 +23,25 @@ class Schema(Enum):
     NEWER = auto()
 
 
-def schema_of(catalog: Catalog) -> Schema:
+def revision_of(catalog: Catalog) -> str | None:
     if catalog.file and not catalog.file.exists():
-        return Schema.EMPTY
+        return None
     with catalog.reading() as connection:
-        revision = MigrationContext.configure(connection).get_current_revision()
+        try:
+            return MigrationContext.configure(connection).get_current_revision()
+        except DatabaseError as error:
+            if type(error) is not DatabaseError:  # its subclasses are outages, which `reading` explains
+                raise
+            cause = f"is not a catalog, or is a damaged one ({one_line(error.orig)})"
+            raise ConflictError(f"{catalog} {cause}. Check --home, or restore a backup.") from error
+
+
+def newest_revision() -> str:
+    return _revisions()[0]
+
+
+def schema_of(catalog: Catalog) -> Schema:
+    revision = revision_of(catalog)
     if revision is None:
         return Schema.EMPTY
     known = _revisions()

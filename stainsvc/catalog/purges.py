@@ -37,7 +37,7 @@ class Holdings:
 
 
 def slide_with_key(connection: Connection, key: str) -> int | None:
-    return connection.scalar(select(t.slides.c.id).where(t.slides.c.key == key))
+    return connection.execute(select(t.slides.c.id).where(t.slides.c.key == key)).scalar()
 
 
 def holdings(connection: Connection, slide_id: int) -> Holdings:

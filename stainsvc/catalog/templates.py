@@ -9,13 +9,12 @@ from typing import Any
 from sqlalchemy import func, select, update
 
 from stainsvc.base.errors import ConflictError, NotFoundError, UsageError
+from stainsvc.base.references import TEMPLATE_NAME, TEMPLATE_REFERENCE
 from stainsvc.catalog import events
 from stainsvc.catalog.database import Connection, now, upsert
 from stainsvc.catalog.tables import templates
 from stainsvc.methods.template import Template
 
-_NAME = r"\w[\w-]{0,63}"
-_REFERENCE = re.compile(rf"({_NAME})(?:@([0-9]{{1,9}}))?")
 _ALL_BUT_CONTENT = [column for column in templates.c if column.name != "content"]
 
 
@@ -38,15 +37,19 @@ class StoredTemplate:
 
 def is_reference(text: str) -> bool:
     """Whether `text` has the form NAME or NAME@VERSION, which no path with a dot or a slash has."""
-    return bool(_REFERENCE.fullmatch(text))
+    return bool(TEMPLATE_REFERENCE.fullmatch(text))
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(TEMPLATE_NAME, name):
+        raise UsageError(f"'{name}' cannot name a template. Use up to 64 letters, digits, '_' and '-'.")
 
 
 def add(
     connection: Connection, name: str, template: Template, provenance: dict[str, Any], actor: str
 ) -> StoredTemplate:
     """As the next version of `name`, unless it is the current one already."""
-    if not re.fullmatch(_NAME, name):
-        raise UsageError(f"'{name}' cannot name a template. Use up to 64 letters, digits, '_' and '-'.")
+    check_name(name)
     while True:  # again only if another process took the version meanwhile
         current = _latest(connection, name)
         if current and current.digest == template.digest:
@@ -62,7 +65,7 @@ def add(
 
 def find(connection: Connection, reference: str, *, retired_too: bool = False) -> StoredTemplate:
     """NAME@VERSION, or for NAME the newest version that is not retired."""
-    match = _REFERENCE.fullmatch(reference)
+    match = TEMPLATE_REFERENCE.fullmatch(reference)
     found = None
     if match and match[2]:
         query = select(*_ALL_BUT_CONTENT).where(templates.c.name == match[1], templates.c.version == int(match[2]))

@@ -11,7 +11,7 @@ import typer
 
 from stainsvc.base.errors import StainsvcError, UsageError
 from stainsvc.base.version import SOFTWARE
-from stainsvc.cli import demo, inspect, normalize, plugins, report, serve, template, worker
+from stainsvc.cli import db, demo, doctor, inspect, normalize, plugins, purge, report, serve, template, trace, worker
 from stainsvc.cli.terminal import say
 
 app = typer.Typer(
@@ -26,6 +26,10 @@ app.command()(report.report)
 app.add_typer(template.app, name="template")
 app.command()(serve.serve)
 app.command()(worker.worker)
+app.command()(trace.trace)
+app.command()(purge.purge)
+app.add_typer(db.app, name="db")
+app.command()(doctor.doctor)
 app.command()(inspect.inspect)
 app.command()(plugins.plugins)
 app.command()(demo.demo)

@@ -1,14 +1,22 @@
 """`stainsvc normalize`."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from stainsvc.base.choices import DEFAULT_METHOD, DEFAULT_QUALITY, Format, Levels
 from stainsvc.base.errors import StainsvcError, UsageError
+from stainsvc.base.references import TEMPLATE_REFERENCE
+from stainsvc.cli.connecting import open_service
+from stainsvc.cli.options import ConfigFile, Home
+from stainsvc.cli.terminal import say
+
+if TYPE_CHECKING:
+    from stainsvc.methods.template import Template
 
 
 class Device(StrEnum):
@@ -22,7 +30,9 @@ def normalize(
     ],
     out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="The output folder. Subfolders are kept.")],
     method: Annotated[str, Option(metavar="M", help="See `stainsvc plugins`.")] = DEFAULT_METHOD,
-    template: Annotated[Path | None, Option(metavar="FILE", help="The look to reach.  [default: built-in H&E]")] = None,
+    template: Annotated[
+        str | None, Option(metavar="T", help="A file, or NAME[@VERSION] in the catalog.  [default: built-in H&E]")
+    ] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the method.")
     ] = None,
@@ -51,6 +61,8 @@ def normalize(
     threads: Annotated[int | None, Option(metavar="N", help="[default: the cores that this process was given]")] = None,
     device: Annotated[Device, Option(help="Colour maps, which all methods are, run on the CPU.")] = Device.AUTO,
     as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each input.")] = False,
+    home: Home = None,
+    config_file: ConfigFile = None,
 ) -> None:
     """Normalize slides and images, each with a quality verdict.
 
@@ -77,7 +89,8 @@ def normalize(
     }
     share = Shard.parse(shard) if shard is not None else None
     try:
-        job = Job.create(method, template, _parse_assignments(assignments or []), settings)
+        look = _from_catalog(template, home, config_file) if template and _is_name(template) else template
+        job = Job.create(method, look, _parse_assignments(assignments or []), settings)
     except StainsvcError as error:  # a bad template or method is wrong for every input alike
         raise UsageError(str(error)) from error
     if any(given.is_dir() and given.resolve() == out.resolve() for given in inputs):
@@ -87,6 +100,23 @@ def normalize(
         job = with_shared_fit(job, sources)
     results = run_batch(Batch.plan(job, sources, out, share), as_json=as_json)
     raise typer.Exit(0 if all(result.output for result in results) else 1)
+
+
+def _is_name(template: str) -> bool:
+    """A file of that name comes first. A folder does not: it may well hold the slides that the template is from."""
+    return bool(TEMPLATE_REFERENCE.fullmatch(template)) and (Path(template).is_dir() or not os.path.lexists(template))
+
+
+def _from_catalog(reference: str, home: Path | None, config_file: Path | None) -> "Template":
+    from stainsvc.service.shelf import fetch_template
+
+    try:
+        with open_service(home, config_file, None) as service:
+            stored, template = fetch_template(service, reference)
+    except StainsvcError as error:
+        raise UsageError(f"--template {reference}: there is no such file. {error}") from error
+    say(f"Template: {stored.reference}, from the catalog")
+    return template
 
 
 def _parse_assignments(assignments: list[str]) -> dict[str, str]:

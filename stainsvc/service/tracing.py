@@ -5,7 +5,6 @@ from pathlib import Path
 
 from stainsvc.base.errors import InputError, describe
 from stainsvc.catalog import events, origins, templates
-from stainsvc.catalog.events import Event
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.outputs.formats import WRITERS
 from stainsvc.outputs.provenance import Provenance, Recipe
@@ -20,7 +19,6 @@ class Origin:
     """NAME@VERSION; None for the built-in one."""
     released_by: str | None
     workers: list[str]
-    events: list[Event]
 
 
 def provenance_of(path: Path) -> Provenance | None:
@@ -62,7 +60,6 @@ def trace(service: Service, provenance: Provenance) -> list[Origin]:
                 template=digest and templates.reference_for(connection, digest, routed),
                 released_by=next((event.actor for event in reversed(history) if event.action == "released"), None),
                 workers=origins.workers_of(connection, job),
-                events=history,
             )
             found.append(origin)
     return found

@@ -1,0 +1,54 @@
+"""`stainsvc purge`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from stainsvc.base.errors import UsageError
+from stainsvc.base.units import counted
+from stainsvc.cli.connecting import open_service
+from stainsvc.cli.options import ConfigFile, DatabaseUrl, Home, Roots
+from stainsvc.cli.terminal import say
+
+
+def purge(
+    slide: Annotated[str, Argument(metavar="SLIDE", help="Its path, even if the file is gone, or its catalog id.")],
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    home: Home = None,
+    config_file: ConfigFile = None,
+    database_url: DatabaseUrl = None,
+    roots: Roots = None,
+) -> None:
+    """Remove a slide's outputs and reports, and its name from the catalog. Never the slide itself."""
+    from stainsvc.service import purging
+    from stainsvc.service.context import local_actor
+
+    with open_service(home, config_file, database_url, roots=roots) as service:
+        is_id = slide.isascii() and slide.isdigit() and len(slide) < 20 and not Path(slide).exists()
+        slide_id = int(slide) if is_id else purging.find_slide(service, Path(slide))
+        held, remains = purging.preview(service, slide_id)
+        if held.slide is None:
+            say(f"Slide {slide_id} is purged already.")
+            return
+        say(f"Slide {slide_id} is {service.storage.path_of(held.slide)}, which stays. A purge will:")
+        for job in held.jobs:
+            if not job.state.has_ended:
+                say(f"  stop job {job.id}")
+        for path in remains.ours:
+            say(f"  remove {path}")
+        say(f"  forget its name, and the names and references of its {counted(len(held.jobs), 'job')}")
+        if not yes:
+            _confirm()
+        purged = purging.purge(service, slide_id, local_actor())
+    for path, reason in purged.kept.items():
+        say(f"warning: {path}: is kept, since {reason}. If it must go too, delete it yourself.")
+    say(f"Slide {slide_id} is purged; {counted(len(purged.removed), 'item')} removed.")
+
+
+def _confirm() -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise UsageError("Nothing was purged, as there is no terminal to ask at. Add --yes.")
+    typer.confirm("This cannot be undone. Go on?", abort=True, err=True)

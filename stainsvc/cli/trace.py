@@ -1,0 +1,52 @@
+"""`stainsvc trace`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from stainsvc.base.errors import NotFoundError
+from stainsvc.cli.connecting import open_service
+from stainsvc.cli.facts import print_facts
+from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
+
+
+def trace(
+    output: Annotated[Path, Argument(metavar="OUTPUT", help="A result, under any name.", readable=False)],
+    home: Home = None,
+    config_file: ConfigFile = None,
+    database_url: DatabaseUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the job, slide, template, software, people and workers behind an output."""
+    from stainsvc.service import tracing
+
+    provenance = tracing.read_output(output)
+    with open_service(home, config_file, database_url) as service:
+        origins = tracing.trace(service, provenance)
+        if not origins:
+            remedy = "It may be from `stainsvc normalize` or another service; `stainsvc inspect` shows its recipe."
+            raise NotFoundError(f"{output}: no job in this catalog made it. {remedy}")
+        for origin in origins:
+            job = origin.job
+            facts = {
+                "job": job.id,
+                "slide_id": job.slide_id,
+                "slide": job.slide and str(service.storage.path_of(job.slide)),
+                "purged": job.slide is None,
+                "fingerprint": job.fingerprint,
+                "output": job.output and str(service.storage.path_of(job.output)),
+                "verdict": job.verdict,
+                "template": origin.template,
+                "recipe": job.recipe,
+                "software": job.software,
+                "lab": job.lab,
+                "scanner": job.scanner,
+                "reference": job.reference,
+                "submitted_by": job.submitted_by,
+                "submitted_at": job.created_at,
+                "released_by": origin.released_by,
+                "workers": origin.workers,
+                "ended_at": job.ended_at,
+            }
+            print_facts(facts, as_json=as_json)
