@@ -4,6 +4,8 @@ A purge has two transactions, with the removal of files between them. After the 
 but still its path and the names of its results, so a purge that is cut short can be found and finished.
 """
 
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,10 +13,10 @@ from typing import Any
 from sqlalchemy import delete, or_, select, update
 
 from stainsvc.base.choices import State
-from stainsvc.base.errors import ConflictError, NotFoundError
+from stainsvc.base.errors import ConflictError, NotFoundError, UnavailableError
 from stainsvc.catalog import events, jobs
 from stainsvc.catalog import tables as t
-from stainsvc.catalog.database import Connection, now
+from stainsvc.catalog.database import Catalog, Connection, now
 from stainsvc.catalog.jobs import JOB_ROWS, MAX_ID, JobRecord, to_record
 from stainsvc.catalog.outputs import OutputName
 from stainsvc.catalog.places import Location
@@ -99,6 +101,22 @@ def finish(connection: Connection, slide_id: int) -> None:
     connection.execute(update(t.parts).where(its_parts).values(result=None, problem=None))
     connection.execute(delete(t.output_names).filter_by(slide_id=slide_id))
     connection.execute(update(t.slides).filter_by(id=slide_id).values(path=None))
+
+
+def scrub(catalog: Catalog) -> None:
+    """Rewrite a SQLite file, holding up all others meanwhile.
+
+    `secure_delete` is not enough: a row that moves to another page can leave a copy in the first one's free space.
+    """
+    if catalog.file:
+        try:
+            with closing(catalog.engine.raw_connection()) as connection:  # VACUUM refuses to run in a transaction
+                connection.cursor().execute("VACUUM")
+        except sqlite3.OperationalError as error:
+            remedy = "Make room for two copies of it, then purge again."
+            raise UnavailableError(
+                f"{catalog} may hold traces of names: it cannot be rewritten ({error}). {remedy}"
+            ) from error
 
 
 def _slide(connection: Connection, slide_id: int, *, lock: bool = False) -> Any:

@@ -31,6 +31,7 @@ def purge(
         slide_id = int(slide) if is_id else purging.find_slide(service, Path(slide))
         held, remains = purging.preview(service, slide_id)
         if held.slide is None:
+            purging.purge(service, slide_id, local_actor())  # whose last step may have been cut short
             say(f"Slide {slide_id} is purged already.")
             return
         say(f"Slide {slide_id} is {service.storage.path_of(held.slide)}, which stays. A purge will:")

@@ -49,18 +49,24 @@ def preview(service: Service, slide_id: int) -> tuple[Holdings, Remains]:
         return held, find_remains(service, held)
 
 
-def purge(service: Service, slide_id: int, actor: str, *, unused_since: datetime | None = None) -> Purged:
+def purge(service: Service, slide_id: int, actor: str) -> Purged:
     """May be repeated, and must be after any error: the names are forgotten only once the files are gone.
 
-    Raises NotFoundError, ConflictError, UnavailableError or OutputError. Leaves alone a slide that was used
-    after `unused_since`.
+    Raises NotFoundError, ConflictError, UnavailableError or OutputError.
     """
+    begin_purge(service, slide_id, actor)
+    purged = finish_purge(service, slide_id)
+    purges.scrub(service.catalog)
+    return purged
+
+
+def begin_purge(service: Service, slide_id: int, actor: str, unused_since: datetime | None = None) -> bool:
+    """As `purges.begin`, but waits for a job that is publishing."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
             with service.catalog.writing() as connection:
-                has_begun = purges.begin(connection, slide_id, actor, unused_since)
-            return finish_purge(service, slide_id) if has_begun else Purged([], {})
+                return purges.begin(connection, slide_id, actor, unused_since)
         except PublishingError:
             if time.monotonic() > deadline:
                 raise
@@ -68,7 +74,7 @@ def purge(service: Service, slide_id: int, actor: str, *, unused_since: datetime
 
 
 def finish_purge(service: Service, slide_id: int) -> Purged:
-    """For a slide whose purge has begun."""
+    """For a slide whose purge has begun. Follow one or many with `purges.scrub`."""
     held, remains = preview(service, slide_id)
     _clear_staging(service, {job.id for job in held.jobs})
     with service.catalog.writing() as connection:

@@ -21,7 +21,7 @@ from stainsvc.service.tracing import provenance_of, routes_of
 @dataclass
 class Remains:
     ours: dict[Path, Path] = field(default_factory=dict)
-    """Outputs, QC reports and pages, in an order that is safe to remove them in, each with its `tombs` entry."""
+    """Outputs, QC reports and pages, in an order that is safe to remove them in, each with its tomb."""
     kept: dict[Path, str] = field(default_factory=dict)
     """What has the name of a result but must stay, and why."""
     tombs: list[Path] = field(default_factory=list)

@@ -1,10 +1,8 @@
 """Purging slides once the retention period has passed, and finishing purges that were cut short."""
 
 import logging
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from datetime import timedelta
-from functools import partial
+from datetime import datetime, timedelta
 
 from stainsvc.base.chores import repeating
 from stainsvc.base.errors import StainsvcError
@@ -12,11 +10,11 @@ from stainsvc.base.logs import log
 from stainsvc.catalog import purges
 from stainsvc.catalog.database import now
 from stainsvc.service.context import Service
-from stainsvc.service.purging import Purged, finish_purge, purge
+from stainsvc.service.purging import begin_purge, finish_purge
 
 ACTOR = "service"
 
-_ROUND_SECONDS = 600
+_ROUND_SECONDS = 3600
 
 
 def expiring(service: Service) -> AbstractContextManager[None]:
@@ -28,19 +26,22 @@ def expire(service: Service) -> None:
     days = service.config.retention_days
     cutoff = now() - timedelta(days=days) if days else None
     with service.catalog.reading() as connection:
-        begun = purges.unfinished(connection)
-        due = purges.expired(connection, cutoff) if cutoff else []
-    for slide_id in begun:
-        _attempt(slide_id, partial(finish_purge, service, slide_id))
-    for slide_id in due:
-        _attempt(slide_id, partial(purge, service, slide_id, ACTOR, unused_since=cutoff))
+        due = dict.fromkeys(purges.expired(connection, cutoff) if cutoff else [], cutoff)
+        due |= dict.fromkeys(purges.unfinished(connection))
+    finished = [_expire_one(service, slide_id, unused_since) for slide_id, unused_since in due.items()]
+    if any(finished):
+        purges.scrub(service.catalog)
 
 
-def _attempt(slide_id: int, action: Callable[[], Purged]) -> None:
+def _expire_one(service: Service, slide_id: int, unused_since: datetime | None) -> bool:
+    """Without `unused_since`, its purge has begun already."""
     try:
-        purged = action()
+        if unused_since and not begin_purge(service, slide_id, ACTOR, unused_since):
+            return False
+        purged = finish_purge(service, slide_id)
     except StainsvcError as error:  # one slide must not hold up the rest; the next round tries it again
         log("purge_postponed", logging.WARNING, slide=slide_id, error=error)
-    else:
-        level = logging.WARNING if purged.kept else logging.INFO
-        log("slide_expired", level, slide=slide_id, removed=len(purged.removed), kept=len(purged.kept))
+        return False
+    level = logging.WARNING if purged.kept else logging.INFO
+    log("slide_purged", level, slide=slide_id, removed=len(purged.removed), kept=len(purged.kept))
+    return True
