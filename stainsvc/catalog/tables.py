@@ -112,6 +112,7 @@ slides = _numbered(
     Column("path", Text),  # in the root, with forward slashes
     Column("stamp", Text),  # of its files, when it was last submitted
     Column("watched_stamp", Text),  # when a watched folder last took it or passed it over
+    Column("watched_ctimes", Text),  # a hash of its files' status change times, then
     _required("used_at", Moment),  # when a job of it was last submitted
     Column("purged_at", Moment),
     _partial_index("ix_slides_kept", "used_at", where="purged_at IS NULL"),

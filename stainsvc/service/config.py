@@ -128,7 +128,7 @@ class Config(Record):
     lease_seconds: float = Field(15, ge=2, le=3600)
     stall_seconds: float = Field(900, ge=2)
     scan_seconds: float = Field(2, ge=0.05)
-    settle_seconds: float = Field(10, ge=0)
+    settle_seconds: float = Field(4, ge=0)
     give_up_seconds: float = Field(600, ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     url: str | None = None

@@ -14,8 +14,8 @@ from stainsvc.slides.parts import is_mirax_folder
 from stainsvc.slides.readers.reader import ALL_PARTS, COPY_AGAIN, ColorModelError, Reader
 from stainsvc.slides.sources import Source, find_sources
 
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_WITH_PARTS = (".mrxs", ".vms", ".vmu")
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+WITH_PARTS = (".mrxs", ".vms", ".vmu")
 
 
 def open_reader(source: Source) -> Reader:
@@ -43,7 +43,7 @@ def _choose_reader(source: Source) -> Reader:
         return _open_folder(path)
     if not stat.S_ISREG(mode):
         raise InputError(path, "is a pipe or device, not a file", "Save the slide to a file first.")
-    if suffix in _WITH_PARTS:  # an .mrxs file itself is only a small JPEG picture
+    if suffix in WITH_PARTS:  # an .mrxs file itself is only a small JPEG picture
         return _open_with_parts(source)
     with path.open("rb") as file:
         signature = file.read(4)
@@ -55,7 +55,7 @@ def _choose_reader(source: Source) -> Reader:
         from stainsvc.slides.readers.dicom import DicomReader
 
         return DicomReader(path, source.files)
-    return _open_tiff(path) if signature in _TIFF_SIGNATURES else _open_other(path)
+    return _open_tiff(path) if signature in TIFF_SIGNATURES else _open_other(path)
 
 
 def _open_folder(path: Path) -> Reader:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stainsvc.slides.file_types import is_file, is_litter
 
-_MIRAX_HEADER = "Slidedat.ini"
+MIRAX_HEADER = "Slidedat.ini"
 _ZARR_DOCUMENTS = (".zarray", ".zattrs", ".zgroup")
 _LARGEST_HEADER = 1 << 20  # bytes
 
@@ -25,7 +25,7 @@ def companions(path: Path) -> list[Path]:
 
 
 def is_mirax_folder(path: Path) -> bool:
-    return is_file(path / _MIRAX_HEADER)
+    return is_file(path / MIRAX_HEADER)
 
 
 def mirax_file(folder: Path) -> Path:
@@ -44,9 +44,9 @@ def zarr_files(store: Path) -> tuple[Path, ...]:
 
 
 def _mirax_parts(folder: Path) -> list[Path]:
-    entries = _read_entries(folder / _MIRAX_HEADER)
+    entries = _read_entries(folder / MIRAX_HEADER)
     names = [name for key, name in entries if re.fullmatch(r"indexfile|file_\d+", key)]
-    return [folder / name for name in (_MIRAX_HEADER, *names)]
+    return [folder / name for name in (MIRAX_HEADER, *names)]
 
 
 def _hamamatsu_parts(path: Path) -> list[Path]:

@@ -31,8 +31,15 @@ class Source:
 
     def stamp(self) -> str:
         """A hash of sizes and modification times: while it is unchanged, so is the fingerprint."""
-        states = [(state.st_size, state.st_mtime_ns) for state in map(Path.stat, self.files)]
-        return xxhash.xxh3_64_hexdigest(repr(states).encode())
+        return stamp_of([(state.st_size, state.st_mtime_ns) for state in map(Path.stat, self.files)])
+
+
+def stamp_of(sizes_and_times: list[tuple[int, int]]) -> str:
+    return xxhash.xxh3_64_hexdigest(repr(sizes_and_times).encode())
+
+
+def series_name(folder_name: str, uid: str) -> str:
+    return f"{folder_name or 'series'}-{xxhash.xxh3_64_hexdigest(os.fsencode(uid))[:8]}"
 
 
 def source_at(path: Path) -> Source:
@@ -76,10 +83,10 @@ class _Finder:
         if is_dicom(path) and (series := self.series_in(path.parent).get(path.name)):
             return series
         if is_zarr(path):
-            return Source(path, _name(path), parts.zarr_files(path) or (path,))
+            return Source(path, output_name(path), parts.zarr_files(path) or (path,))
         if parts.is_mirax_folder(path):
             path = parts.mirax_file(path)
-        return Source(path, _name(path), (path, *parts.companions(path)))
+        return Source(path, output_name(path), (path, *parts.companions(path)))
 
     def series_in(self, folder: Path) -> dict[str, Source]:
         """The slide that each DICOM file in a folder belongs to, by the file's name."""
@@ -93,8 +100,7 @@ class _Finder:
                 from stainsvc.slides.readers.dicom_series import group_series
 
                 for key, files in group_series(paths).items():
-                    name = f"{_real(folder).name or 'series'}-{xxhash.xxh3_64_hexdigest(os.fsencode(key))[:8]}"
-                    source = Source(files[0], PurePosixPath(name), files)
+                    source = Source(files[0], PurePosixPath(series_name(_real(folder).name, key)), files)
                     self._series[folder] |= {file.name: source for file in files}
         return self._series[folder]
 
@@ -107,7 +113,7 @@ class _Finder:
             try:
                 listing = _listing(folder)
             except OSError:
-                yield Source(folder, prefix if prefix.name else _name(folder), (folder,))
+                yield Source(folder, prefix if prefix.name else output_name(folder), (folder,))
                 continue
             subfolders = []
             for path in listing:
@@ -116,7 +122,7 @@ class _Finder:
                     continue
                 real = _real(path)
                 # A link into the tree would repeat slides, and one to a folder above would bring in the neighbours.
-                if real in seen or (path.is_symlink() and _are_nested(real, real_root) and _may_hold_slides(path)):
+                if real in seen or (path.is_symlink() and are_nested(real, real_root) and _may_hold_slides(path)):
                     continue
                 if _may_hold_slides(path):
                     seen.add(real)
@@ -147,7 +153,7 @@ def _is_broken_link(path: Path) -> bool:
     return os.path.islink(path) and not is_file(path)  # noqa: PTH114 - Path's own raises without permission
 
 
-def _are_nested(first: Path, second: Path) -> bool:
+def are_nested(first: Path, second: Path) -> bool:
     return first.is_relative_to(second) or second.is_relative_to(first)
 
 
@@ -164,6 +170,6 @@ def _place(path: Path) -> Path:
     return _real(path) if path.name in ("", "..") else _real(path.parent) / path.name
 
 
-def _name(path: Path) -> PurePosixPath:
+def output_name(path: Path) -> PurePosixPath:
     stem = _place(path).stem
     return PurePosixPath(stem[:-4] if stem.lower().endswith(".ome") and len(stem) > 4 else stem)

@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -17,7 +17,7 @@ _NOT_THE_SLIDE = {"LABEL", "OVERVIEW", "THUMBNAIL", "LOCALIZER"}
 _WARNING_FILTERS = threading.RLock()
 
 
-class _Member(NamedTuple):
+class Member(NamedTuple):
     """Sorts the largest level first, and the same way whatever the files are called."""
 
     minus_width: int
@@ -44,13 +44,18 @@ def is_level(header: Dataset) -> bool:
     return "TotalPixelMatrixColumns" in header and _NOT_THE_SLIDE.isdisjoint(header.get("ImageType") or ())
 
 
-def group_series(paths: Iterable[Path]) -> dict[str, tuple[Path, ...]]:
-    """The files of each series, by its UID, with the full resolution first. Other files are left out."""
-    series: dict[str, list[_Member]] = defaultdict(list)
+def group_series(
+    paths: Iterable[Path], read: Callable[[Path], tuple[str, Member]] | None = None
+) -> dict[str, tuple[Path, ...]]:
+    """The files of each series, by its UID, with the full resolution first. Other files are left out.
+
+    `read` takes the place of `read_member`, for a caller that remembers headers.
+    """
+    series: dict[str, list[Member]] = defaultdict(list)
     unreadable = []
     for path in paths:
         try:
-            uid, member = _read_member(path)
+            uid, member = (read or read_member)(path)
             series[uid].append(member)
         except Exception:  # noqa: BLE001 - it is met again, and reported, when the file is opened
             unreadable.append(path)
@@ -63,10 +68,10 @@ def group_series(paths: Iterable[Path]) -> dict[str, tuple[Path, ...]]:
     return groups
 
 
-def _read_member(path: Path) -> tuple[str, _Member]:
+def read_member(path: Path) -> tuple[str, Member]:
     with path.open("rb") as file, tolerating_bad_values():
         header = read_header(file, _LAST_NEEDED_TAG)
         width = int(header.TotalPixelMatrixColumns) if is_level(header) else 0
         is_resampled = "RESAMPLED" in (header.get("ImageType") or ())
-        member = _Member(-width, str(header.SOPInstanceUID), path, is_resampled)
+        member = Member(-width, str(header.SOPInstanceUID), path, is_resampled)
         return str(header.get("SeriesInstanceUID") or header.SOPInstanceUID), member
