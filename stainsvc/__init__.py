@@ -15,11 +15,24 @@ if TYPE_CHECKING:
     from stainsvc.methods.template import Template
     from stainsvc.pipeline.api import fit, normalize
     from stainsvc.pipeline.result import Result
+    from stainsvc.service.client import Client
     from stainsvc.slides.sample import Sample
 
-__all__ = ["ColorMap", "Normalizer", "Result", "Sample", "StainsvcError", "Template", "__version__", "fit", "normalize"]
+__all__ = [
+    "Client",
+    "ColorMap",
+    "Normalizer",
+    "Result",
+    "Sample",
+    "StainsvcError",
+    "Template",
+    "__version__",
+    "fit",
+    "normalize",
+]
 
 _HOMES = {
+    "Client": "service.client",
     "ColorMap": "color.colormap",
     "Normalizer": "methods.normalizer",
     "Result": "pipeline.result",

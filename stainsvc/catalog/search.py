@@ -1,5 +1,6 @@
 """Finding and counting jobs. A page costs the same in a catalog of any size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -15,23 +16,33 @@ _DISORDER = 1000  # how many jobs may have overtaken one between reading the clo
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobFilter:
-    """A job must match all that are not None."""
+class Scope:
+    """What is None does not narrow it."""
+
+    lab: str | None = None
+    since: datetime | None = None
+    """At or after this."""
+    until: datetime | None = None
+    """Before this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobFilter(Scope):
+    """Its dates are those of submitting."""
 
     state: State | None = None
     verdict: Verdict | None = None
-    lab: str | None = None
     reference: str | None = None
     slide_key: str | None = None
-    since: datetime | None = None
-    """Submitted at or after this."""
-    until: datetime | None = None
-    """Submitted before this."""
 
 
 def find(connection: Connection, wanted: JobFilter, limit: int, before: int | None = None) -> list[JobRecord]:
     """Newest first, with ids below `before`."""
-    ids = connection.scalars(matching_ids(connection, wanted, before).limit(limit)).all()
+    return with_ids(connection, connection.scalars(matching_ids(connection, wanted, before).limit(limit)).all())
+
+
+def with_ids(connection: Connection, ids: Sequence[int]) -> list[JobRecord]:
+    """Newest first."""
     rows = connection.execute(JOB_ROWS.where(jobs.c.id.in_(ids)).order_by(jobs.c.id.desc()))
     return [to_record(row) for row in rows.mappings()]
 
@@ -46,10 +57,8 @@ def matching_ids(connection: Connection, wanted: JobFilter, before: int | None =
     is_narrow = bool(conditions)
     lab_id = None if wanted.lab is None else lab_id_of(connection, wanted.lab)
     for column, value in ((jobs.c.state, wanted.state), (jobs.c.verdict, wanted.verdict), (jobs.c.lab_id, lab_id)):
-        if value is not None:  # inline, or PostgreSQL would reuse the plan for a common value on a rare one
-            conditions.append(
-                (_unindexed(column) if is_narrow else column) == literal(value, column.type, literal_execute=True)
-            )
+        if value is not None:
+            conditions.append(equals(_unindexed(column) if is_narrow else column, value))
     # Dates become a range of ids, which every one of the other indexes ends with.
     created, last = jobs.c.created_at, [] if before is None else [before - 1]
     if wanted.since:
@@ -64,13 +73,18 @@ def matching_ids(connection: Connection, wanted: JobFilter, before: int | None =
     return select(jobs.c.id).where(*conditions).order_by(jobs.c.id.desc())
 
 
+def equals(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:
+    """With the value inline, or PostgreSQL would reuse its plan for a common value on a rare one."""
+    return column == literal(value, column.type, literal_execute=True)
+
+
 def lab_id_of(connection: Connection, name: str) -> int:
     """0, which matches nothing, for a lab that is not known."""
     return _id_of(connection, labs.c.name, name)
 
 
 def count_by_state(connection: Connection) -> dict[State, int]:
-    counts = {state: count for state, count in connection.execute(select(jobs.c.state, func.count()).group_by("state"))}
+    counts = dict(connection.execute(select(jobs.c.state, func.count()).group_by(jobs.c.state)).all())
     return {state: counts.get(state, 0) for state in State}
 
 

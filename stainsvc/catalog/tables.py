@@ -150,7 +150,11 @@ jobs = _numbered(
     CheckConstraint(f"state IN ({', '.join(repr(str(state)) for state in State)})", name="state"),
     Index(None, "state", "id"),
     Index(None, "verdict", "id"),
+    Index(None, "state", "verdict", "id"),
     Index(None, "lab_id", "id"),
+    Index(None, "lab_id", "state", "id"),
+    Index(None, "lab_id", "verdict", "id"),
+    Index(None, "lab_id", "state", "verdict", "id"),
     Index(None, "reference", "id"),
 )
 

@@ -11,7 +11,23 @@ import typer
 
 from stainsvc.base.errors import StainsvcError, UsageError
 from stainsvc.base.version import SOFTWARE
-from stainsvc.cli import db, demo, doctor, inspect, normalize, plugins, purge, report, serve, template, trace, worker
+from stainsvc.cli import (
+    db,
+    demo,
+    doctor,
+    inspect,
+    jobs,
+    normalize,
+    plugins,
+    purge,
+    report,
+    serve,
+    submit,
+    template,
+    token,
+    trace,
+    worker,
+)
 from stainsvc.cli.terminal import say
 
 app = typer.Typer(
@@ -26,6 +42,9 @@ app.command()(report.report)
 app.add_typer(template.app, name="template")
 app.command()(serve.serve)
 app.command()(worker.worker)
+app.command()(submit.submit)
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(token.app, name="token")
 app.command()(trace.trace)
 app.command()(purge.purge)
 app.add_typer(db.app, name="db")

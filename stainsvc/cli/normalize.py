@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from stainsvc.base.choices import DEFAULT_METHOD, DEFAULT_QUALITY, Format, Levels
+from stainsvc.base.choices import DEFAULT_METHOD
 from stainsvc.base.errors import StainsvcError, UsageError
 from stainsvc.base.references import TEMPLATE_REFERENCE
+from stainsvc.cli import recipe_options as recipe
 from stainsvc.cli.connecting import open_service
 from stainsvc.cli.options import ConfigFile, Home
 from stainsvc.cli.terminal import say
@@ -25,37 +26,25 @@ class Device(StrEnum):
 
 
 def normalize(
-    inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Slides, images, or folders of them.", readable=False)
-    ],
+    inputs: recipe.Inputs,
     out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="The output folder. Subfolders are kept.")],
-    method: Annotated[str, Option(metavar="M", help="See `stainsvc plugins`.")] = DEFAULT_METHOD,
+    method: recipe.Method = DEFAULT_METHOD,
     template: Annotated[
         str | None, Option(metavar="T", help="A file, or NAME[@VERSION] in the catalog.  [default: built-in H&E]")
     ] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the method.")
-    ] = None,
-    format: Annotated[
-        Format | None, Option(help="[default: zarr for slides, png for plain images]", case_sensitive=False)
-    ] = None,
-    levels: Annotated[Levels | None, Option(help="Pyramid levels.  [default: halve for zarr, source for tiff]")] = None,
-    quality: Annotated[
-        int | None, Option(metavar="1-100", help=f"JPEG quality of a TIFF.  [default: {DEFAULT_QUALITY}]")
-    ] = None,
-    lossless: Annotated[bool, Option("--lossless", help="Compress a TIFF without loss.")] = False,
-    target_mpp: Annotated[float | None, Option(metavar="MICRONS", help="Resample to this pixel size.")] = None,
-    source_mpp: Annotated[
-        float | None, Option(metavar="MICRONS", help="The inputs' pixel size, whatever they say.")
-    ] = None,
-    crop: Annotated[bool, Option(help="Crop to the scanned bounds, as QuPath does.")] = True,
+    assignments: recipe.Assignments = None,
+    format: recipe.OutputFormat = None,
+    levels: recipe.PyramidLevels = None,
+    quality: recipe.Quality = None,
+    lossless: recipe.Lossless = False,
+    target_mpp: recipe.TargetMpp = None,
+    source_mpp: recipe.SourceMpp = None,
+    crop: recipe.Crop = True,
     shared_fit: Annotated[
         bool, Option("--shared-fit", help="One fit for all inputs, such as patches of one slide.")
     ] = False,
-    fill_damage: Annotated[
-        bool, Option("--fill-damage", help="Fill unreadable tiles with glass, and record them.")
-    ] = False,
-    force: Annotated[bool, Option("--force", help="Publish what quality control would hold.")] = False,
+    fill_damage: recipe.FillDamage = False,
+    force: recipe.Force = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False,
     shard: Annotated[str | None, Option(metavar="I/N", help="Take the I-th of N shares of the inputs, from 1.")] = None,
     threads: Annotated[int | None, Option(metavar="N", help="[default: the cores that this process was given]")] = None,
@@ -90,7 +79,7 @@ def normalize(
     share = Shard.parse(shard) if shard is not None else None
     try:
         look = _from_catalog(template, home, config_file) if template and _is_name(template) else template
-        job = Job.create(method, look, _parse_assignments(assignments or []), settings)
+        job = Job.create(method, look, recipe.parse(assignments), settings)
     except StainsvcError as error:  # a bad template or method is wrong for every input alike
         raise UsageError(str(error)) from error
     if any(given.is_dir() and given.resolve() == out.resolve() for given in inputs):
@@ -117,13 +106,3 @@ def _from_catalog(reference: str, home: Path | None, config_file: Path | None) -
         raise UsageError(f"--template {reference}: there is no such file. {error}") from error
     say(f"Template: {stored.reference}, from the catalog")
     return template
-
-
-def _parse_assignments(assignments: list[str]) -> dict[str, str]:
-    options = {}
-    for assignment in assignments:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise UsageError(f"--set {assignment}: expected KEY=VALUE.")
-        options[key.strip().replace("-", "_")] = value.strip()
-    return options

@@ -11,15 +11,13 @@ def plugins(as_json: Annotated[bool, Option("--json", help="Print one line of JS
     from stainsvc.methods.registry import list_plugins
 
     for plugin in list_plugins():
-        schema = plugin.normalizer.model_json_schema() if plugin.normalizer else {}
-        summary, options = schema.get("description", "").partition("\n")[0], schema.get("properties", {})
+        facts = plugin.facts()
         if as_json:
-            facts = {"name": plugin.name, "package": plugin.package, "summary": summary, "options": options}
-            print(json.dumps(facts | {"error": plugin.problem}))
+            print(json.dumps(facts))
             continue
         print(f"{plugin.name} ({plugin.package})")
-        print(f"  {summary}" if plugin.normalizer else f"  FAILED to load: {plugin.problem}")
-        for name, option in options.items():
+        print(f"  {facts['summary']}" if plugin.normalizer else f"  FAILED to load: {plugin.problem}")
+        for name, option in facts["options"].items():
             default = json.dumps(option["default"]).strip('"') if "default" in option else "(required)"
             print(f"    {name}={default}  [{_allowed(option)}]\n        {option.get('description', '')}")
         print()

@@ -45,8 +45,11 @@ def _run(config: "Config") -> None:
     from stainsvc.base.logs import start_logging
     from stainsvc.service.api.server import address_of, create_server, listen
     from stainsvc.service.context import Service
+    from stainsvc.service.retention import expiring
     from stainsvc.service.serving import first_token, leave_address, make_folders
     from stainsvc.service.sweeping import SWEEP_SECONDS, sweep
+    from stainsvc.service.watching import watching
+    from stainsvc.service.webhooks import notifying
     from stainsvc_worker.supervisor import supervising
 
     start_logging(config.log_level)
@@ -58,7 +61,8 @@ def _run(config: "Config") -> None:
         service.broker.create()
         token, url = first_token(service), address_of(listener)
         leave_address(config, url)
-        stack.enter_context(supervising(service))
+        for duty in (watching, supervising, notifying, expiring):
+            stack.enter_context(duty(service))
         stack.enter_context(repeating("sweep", SWEEP_SECONDS, lambda: sweep(service)))
         server = create_server(service)
         say(f"Listening on {url}, with the API's docs at {url}/docs")

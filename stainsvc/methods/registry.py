@@ -22,6 +22,18 @@ class Plugin:
     problem: str | None
     """Why there is no `normalizer`."""
 
+    def facts(self) -> dict[str, Any]:
+        """As JSON, with a schema for each option."""
+        schema = self.normalizer.model_json_schema() if self.normalizer else {}
+        summary, options = schema.get("description", "").partition("\n")[0], schema.get("properties", {})
+        return {
+            "name": self.name,
+            "package": self.package,
+            "summary": summary,
+            "options": options,
+            "error": self.problem,
+        }
+
 
 def list_plugins() -> list[Plugin]:
     """All that are installed, by name, broken ones included."""

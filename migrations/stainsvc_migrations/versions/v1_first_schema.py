@@ -175,9 +175,13 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_created_at"), "jobs", ["created_at"])
     op.create_index(op.f("ix_jobs_fingerprint"), "jobs", ["fingerprint"])
     op.create_index(op.f("ix_jobs_lab_id_id"), "jobs", ["lab_id", "id"])
+    op.create_index(op.f("ix_jobs_lab_id_state_id"), "jobs", ["lab_id", "state", "id"])
+    op.create_index(op.f("ix_jobs_lab_id_state_verdict_id"), "jobs", ["lab_id", "state", "verdict", "id"])
+    op.create_index(op.f("ix_jobs_lab_id_verdict_id"), "jobs", ["lab_id", "verdict", "id"])
     op.create_index(op.f("ix_jobs_reference_id"), "jobs", ["reference", "id"])
     op.create_index(op.f("ix_jobs_slide_id"), "jobs", ["slide_id"])
     op.create_index(op.f("ix_jobs_state_id"), "jobs", ["state", "id"])
+    op.create_index(op.f("ix_jobs_state_verdict_id"), "jobs", ["state", "verdict", "id"])
     op.create_index(op.f("ix_jobs_verdict_id"), "jobs", ["verdict", "id"])
     op.create_table(
         "events",

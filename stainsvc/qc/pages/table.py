@@ -4,7 +4,7 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TextIO
 
@@ -27,9 +27,10 @@ _MEASURES = {
     name: tuple(f"{name}_{part}" for part in _PARTS[name]) if name in _PARTS else (name,)
     for name in Measures.model_fields
 }
+MEASURE_COLUMNS = tuple(column for columns in _MEASURES.values() for column in columns)
 COLUMNS = (
     *("name", "verdict", "reasons", "codes", "error", "output", "report"),
-    *(column for columns in _MEASURES.values() for column in columns),
+    *MEASURE_COLUMNS,
     *("source_format", "width", "height", "offset_x", "offset_y", "mpp_x", "mpp_y", "magnification", "damaged_tiles"),
     *("method", "options", "template", "shared_fit", "format", "seconds", "fingerprint", "software"),
 )
@@ -39,16 +40,25 @@ _START = codecs.BOM_UTF8 + b'"name","verdict","reasons","codes","error",'
 _FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])')
 
 
-def write_table(file: TextIO, entries: Iterable[Entry]) -> None:
-    """`file` must be UTF-8 and leave line ends alone."""
+def start_table(file: TextIO, columns: Sequence[str]) -> Callable[[Mapping[str, object]], None]:
+    """Write the header, and return what writes a row. `file` must be UTF-8 and leave line ends alone."""
     file.write("\N{BYTE ORDER MARK}")  # without it, Excel assumes a legacy encoding
-    writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.DictWriter(file, columns, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
+
+    def write_row(row: Mapping[str, object]) -> None:
+        writer.writerow({column: _inert(value) if isinstance(value, str) else value for column, value in row.items()})
+
+    return write_row
+
+
+def write_table(file: TextIO, entries: Iterable[Entry]) -> None:
+    write_row = start_table(file, COLUMNS)
     for entry in entries:
         row: dict[str, object] = {"name": entry.name, "verdict": entry.outcome, "error": entry.error}
         if report := entry.load():
             row |= _cells(entry.name, report)
-        writer.writerow({column: _inert(value) if isinstance(value, str) else value for column, value in row.items()})
+        write_row(row)
 
 
 def is_our_table(path: Path) -> bool:
@@ -84,7 +94,12 @@ def _cells(name: str, report: Report) -> dict[str, object]:
     }
     cells.update(zip(("offset_x", "offset_y"), source.offset, strict=True))
     cells.update(zip(("mpp_x", "mpp_y"), source.pixel_size or (None, None), strict=True))
-    for measure, value in report.measures:
+    return cells | measure_cells(report.measures)
+
+
+def measure_cells(measures: Measures) -> dict[str, object]:
+    cells: dict[str, object] = {}
+    for measure, value in measures:
         if value is not None:
             cells.update(zip(_MEASURES[measure], _flat(value), strict=True))
     return cells

@@ -1,0 +1,161 @@
+"""`stainsvc jobs`."""
+
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Context, Option
+
+from stainsvc.base.choices import State, Verdict
+from stainsvc.base.errors import UsageError
+from stainsvc.cli.options import AsJson, ConfigFile, Home
+from stainsvc.cli.remote import Token, Url, connect, path_for_server
+from stainsvc.cli.terminal import printable, say
+
+if TYPE_CHECKING:
+    from stainsvc.service.client import Client
+    from stainsvc.service.views import Job
+
+app = typer.Typer()
+
+_Id = Annotated[int, Argument(metavar="ID")]
+_Lab = Annotated[str | None, Option(metavar="NAME", help="Only this lab's.")]
+_Since = Annotated[str | None, Option(metavar="DATE", help="At or after this ISO 8601 date or time, in UTC.")]
+_Until = Annotated[str | None, Option(metavar="DATE", help="Before this.")]
+
+
+@app.callback(invoke_without_command=True)
+def jobs(
+    context: Context,
+    state: Annotated[State | None, Option(help="Only those in this state.")] = None,
+    verdict: Annotated[Verdict | None, Option(help="Only those with this verdict.")] = None,
+    lab: _Lab = None,
+    reference: Annotated[str | None, Option(metavar="TEXT", help="Only those with this reference.")] = None,
+    slide: Annotated[Path | None, Option(metavar="PATH", help="Only this slide's.", readable=False)] = None,
+    since: _Since = None,
+    until: _Until = None,
+    limit: Annotated[int, Option(metavar="N", min=1, max=10**9, help="At most so many.")] = 50,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """List a running service's jobs, newest first, or act on one."""
+    if context.invoked_subcommand:
+        if as_json or any((state, verdict, lab, reference, slide, since, until)):
+            raise UsageError(f"Options for `jobs {context.invoked_subcommand}` go after it.")
+        return
+    wanted: dict[str, Any] = {"state": state, "verdict": verdict, "lab": lab, "reference": reference}
+    wanted |= {"slide": slide and path_for_server(slide), "since": since, "until": until}
+    found = _client(context).jobs(**wanted, page_size=limit + 1)
+    shown = 0
+    for job in islice(found, limit):
+        _print(job, as_json=as_json)
+        shown += 1
+    if next(found, None):
+        say(f"These are the newest {limit:,}. --limit shows more.")
+    elif not shown:
+        say("No jobs match." if any(wanted.values()) else "There are no jobs.")
+
+
+@app.command()
+def show(
+    context: Context,
+    job_id: _Id,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Show a job, and what happened to it."""
+    client = _client(context)
+    job = client.job(job_id)
+    if as_json:
+        return _print(job, as_json=True)
+    for name, value in job.model_dump(mode="json", exclude_none=True, exclude={"reasons"}).items():
+        print(printable(f"{name:<13}{_pairs(value) if isinstance(value, dict) else value}"))
+    for reason in job.reasons:
+        print(printable(f"{'reason':<13}{reason}"))
+    print()
+    for event in client.events(job_id):
+        print(
+            printable(
+                f"{event.at:%Y-%m-%d %H:%M:%S}Z  {event.action} by {event.actor}  {_pairs(event.detail)}"
+            ).rstrip()
+        )
+    return None
+
+
+def _add_action(name: str, summary: str) -> None:
+    @app.command(name, help=summary)
+    def act(
+        context: Context,
+        job_id: _Id,
+        as_json: AsJson = False,
+        url: Url = None,
+        token: Token = None,
+        home: Home = None,
+        config_file: ConfigFile = None,
+    ) -> None:
+        _print(getattr(_client(context), name)(job_id), as_json=as_json)
+
+
+_add_action("cancel", "Stop a job that is queued or running.")
+_add_action("retry", "Run a failed, cancelled or held job again.")
+_add_action("release", "Publish a held job whatever its verdict.")
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # so that N may be negative
+def priority(
+    context: Context,
+    job_id: _Id,
+    value: Annotated[int, Argument(metavar="N")],
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Set a job's priority, from -1000 to 1000. Higher goes first."""
+    _print(_client(context).set_priority(job_id, value), as_json=as_json)
+
+
+@app.command()
+def measures(
+    context: Context,
+    lab: _Lab = None,
+    since: _Since = None,
+    until: _Until = None,
+    url: Url = None,
+    token: Token = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Print the jobs' QC measures as CSV."""
+    _client(context).export_measures(sys.stdout.buffer, lab=lab, since=since, until=until)
+
+
+def _client(context: Context) -> "Client":
+    """From the options that find the service, whether they came before the subcommand or after it."""
+    from stainsvc.service.config import load_config
+
+    outer = context.parent.params if context.parent else {}
+    given = {name: context.params[name] or outer.get(name) for name in ("url", "token", "home", "config_file")}
+    return context.with_resource(connect(load_config(given.pop("config_file"), **given)))
+
+
+def _print(job: "Job", *, as_json: bool) -> None:
+    if as_json:
+        print(job.model_dump_json(ensure_ascii=True))
+        return
+    status = f"{job.progress:.0%}" if job.state is State.RUNNING else job.verdict or ""
+    subject = (job.slide or "(purged)") + (f"  [{job.reference}]" if job.reference else "")
+    print(printable(f"{job.id:>7}  {job.created_at:%Y-%m-%d %H:%M}Z  {job.state:<10} {status:<6}  {subject}"))
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items() if value is not None)

@@ -1,0 +1,29 @@
+"""What the commands that use the HTTP API share."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from stainsvc.service.client import Client
+    from stainsvc.service.config import Config
+
+Url = Annotated[str | None, Option("--url", metavar="URL", help="The service.  [default: the one running in HOME]")]
+Token = Annotated[
+    str | None,
+    Option("--token", metavar="TOKEN", help="Other users can see it; prefer STAINSVC_TOKEN.  [default: HOME/token]"),
+]
+
+
+def connect(config: "Config") -> "Client":
+    from stainsvc.service.client import Client
+
+    return Client(config.url, config.token.get_secret_value() if config.token else None, home=config.home)
+
+
+def path_for_server(path: Path) -> str:
+    """Absolute, unless it can only be meant as ROOT/PATH."""
+    may_name_root = len(path.parts) > 1 and not os.path.lexists(path.parts[0])
+    return str(path if may_name_root else path.absolute())

@@ -1,0 +1,110 @@
+"""`stainsvc submit`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from stainsvc.base.choices import DEFAULT_METHOD, State
+from stainsvc.base.errors import AccessError, NotFoundError, PluginError, StainsvcError, UnavailableError, UsageError
+from stainsvc.cli import recipe_options as recipe
+from stainsvc.cli.options import AsJson, ConfigFile, Home
+from stainsvc.cli.remote import Token, Url, connect, path_for_server
+from stainsvc.cli.terminal import say
+
+if TYPE_CHECKING:
+    from stainsvc.service.client import Client
+    from stainsvc.service.views import Job
+
+
+def submit(
+    inputs: recipe.Inputs,
+    method: recipe.Method = DEFAULT_METHOD,
+    template: Annotated[
+        str | None, Option(metavar="T", help="A name in the catalog, or a file in a root.  [default: built-in H&E]")
+    ] = None,
+    assignments: recipe.Assignments = None,
+    format: recipe.OutputFormat = None,
+    levels: recipe.PyramidLevels = None,
+    quality: recipe.Quality = None,
+    lossless: recipe.Lossless = False,
+    target_mpp: recipe.TargetMpp = None,
+    source_mpp: recipe.SourceMpp = None,
+    crop: recipe.Crop = True,
+    fill_damage: recipe.FillDamage = False,
+    force: recipe.Force = False,
+    priority: Annotated[int, Option(metavar="N", help="From -1000 to 1000. Higher goes first.")] = 0,
+    lab: Annotated[str | None, Option(metavar="NAME", help="Where the slides were stained.")] = None,
+    scanner: Annotated[str | None, Option(metavar="NAME", help="Of that lab.")] = None,
+    reference: Annotated[str | None, Option(metavar="TEXT", help="Your own id, kept with each job.")] = None,
+    remake: Annotated[bool, Option("--remake", help="Go ahead with slides whose results were purged.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Until the jobs end, even across a restart of the server.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Queue slides with a running service.
+
+    Exits with 0 if all were queued, or with --wait published; 1 if any was not; and 2 for wrong usage.
+    """
+    from stainsvc.catalog.templates import is_reference
+    from stainsvc.service.config import load_config
+    from stainsvc.service.submitting import Submission
+    from stainsvc.slides.sources import find_sources
+
+    if template and not is_reference(template):
+        template = path_for_server(Path(template))
+    fields: dict[str, object] = {"method": method, "template": template, "options": recipe.parse(assignments)}
+    fields |= {"format": format, "levels": levels, "quality": quality, "lossless": lossless, "crop": crop}
+    fields |= {"target_mpp": target_mpp, "source_mpp": source_mpp, "fill_damage": fill_damage, "force": force}
+    fields |= {"priority": priority, "lab": lab, "scanner": scanner, "reference": reference, "remake": remake}
+    Submission.from_user("submit", fields | {"slide": "any"})
+    config = load_config(config_file, home=home, url=url, token=token)
+    slides = [path_for_server(source.path) for source in find_sources(inputs, skip=config.output_folder)]
+    with connect(config) as client:
+        jobs = []
+        for slide in slides:
+            if job := _queue(client, slide, fields, as_json=as_json):
+                _tell(slide, job, as_json=as_json and not wait)
+                jobs.append((slide, job))
+        successes = len(jobs)
+        for slide, queued in jobs if wait else []:
+            job = client.wait(queued.id, on_outage=lambda error: say(f"warning: {error} Still waiting."))
+            _tell(slide, job, as_json=as_json)
+            successes -= job.state is not State.DONE
+    raise typer.Exit(0 if successes == len(slides) else 1)
+
+
+def _queue(client: "Client", slide: str, fields: dict[str, object], *, as_json: bool) -> "Job | None":
+    """None if this slide was refused. What would stop every slide alike is raised."""
+    try:
+        return client.submit(slide, **fields)
+    except (AccessError, UnavailableError):
+        raise
+    except StainsvcError as error:
+        if isinstance(error, UsageError | PluginError | NotFoundError) or str(error).startswith(
+            f"{fields['template']}:"
+        ):
+            raise UsageError(str(error)) from error
+        say(f"error: {error}")
+        if as_json:
+            nothing = dict.fromkeys(("output", "verdict", "id", "state"))
+            print(json.dumps({"input": slide, "reasons": [], "error": str(error), "seconds": 0} | nothing), flush=True)
+        return None
+
+
+def _tell(slide: str, job: "Job", *, as_json: bool) -> None:
+    if job.error:
+        say(f"{job.state}: job {job.id}: {job.error}")
+    else:
+        say(f"{job.verdict or job.state}: job {job.id}: {slide}" + (f" -> {job.output}" if job.output else ""))
+    for reason in job.reasons:
+        say(f"  {reason}")
+    if as_json:
+        seconds = (job.ended_at - job.started_at).total_seconds() if job.ended_at and job.started_at else 0
+        facts = job.model_dump(mode="json", include={"id", "state", "output", "verdict", "reasons", "error"})
+        print(json.dumps({"input": slide, **facts, "seconds": round(seconds, 3)}), flush=True)

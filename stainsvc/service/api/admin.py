@@ -1,0 +1,38 @@
+"""Routes that need an admin token."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from stainsvc.catalog import events
+from stainsvc.catalog.database import storable
+from stainsvc.catalog.jobs import MAX_ID
+from stainsvc.service.api.parameters import Admin, PagedById, TheService, split_page
+from stainsvc.service.purging import purge
+from stainsvc.service.views import Event, Page, View
+
+router = APIRouter(tags=["administration"])
+
+
+class Purged(View):
+    removed: list[str]
+    kept: dict[str, str]
+    """What has the name of one of the slide's results but was left, and why."""
+
+
+@router.get("/events")
+def list_events(query: Annotated[PagedById, Query()], service: TheService, _: Admin) -> Page[Event]:
+    """Who did what, newest first."""
+    with service.catalog.reading() as connection:
+        found = events.latest(connection, query.limit + 1, query.cursor)
+    rows, cursor = split_page(found, query.limit, lambda event: event.id)
+    return Page(items=[Event.model_validate(event) for event in rows], next=cursor)
+
+
+@router.post("/slides/{slide_id}/purge")
+def purge_slide(slide_id: Annotated[int, Path(ge=1, le=MAX_ID)], service: TheService, actor: Admin) -> Purged:
+    """Remove a slide's outputs, reports and names for good, but never the slide. A job gives its `slide_id`."""
+    removed, kept = purge(service, slide_id, actor)
+    return Purged(
+        removed=[storable(str(path)) for path in removed], kept={storable(str(path)): why for path, why in kept.items()}
+    )
