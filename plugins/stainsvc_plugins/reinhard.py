@@ -15,6 +15,7 @@ from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
 _GLASS_LIGHTNESS = 98.5  # L* from which a colour is glass with noise on it, and is left alone
+_STEPS = 32  # concentrations of each stain that a fit is tried on
 _FLATTEST = 0.3  # the least slope of the tone curve on its way to glass and to black
 
 
@@ -55,25 +56,42 @@ class Reinhard(Normalizer):
 
     def fit(self, sample: Sample, template: Template) -> LabTransfer:
         (source_mean, source_spread), (target_mean, target_spread) = (_moments(sample), _template_moments(template))
-        gains = np.clip(target_spread / source_spread, 1 / self.max_gain, self.max_gain)
+        wanted = np.clip(target_spread / source_spread, 1 / self.max_gain, self.max_gain)
         # Tissue may come no closer to glass, or go no further from it, than the gain allows.
         depth = 100 - source_mean[0]
         lightness = 100 - np.clip(100 - target_mean[0], depth / self.max_gain, depth * self.max_gain)
-        shifts = np.array([lightness, *target_mean[1:]]) - gains * source_mean
-        lowest, highest = source_mean - 2.5 * source_spread, source_mean + 2.5 * source_spread
-        lowest[0], highest[0] = _lightness_range(source_mean[0], source_spread[0], gains[0], shifts[0])
-        kept_stains = None
-        if template.stain is Stain.DAB and not self.rescale_dab:
-            hematoxylin, dab = measure_staining(sample, macenko_stains, template.textbook_stains).stains
-            kept_stains = as_triple(hematoxylin), as_triple(dab)
-        return LabTransfer(
-            source_glass=sample.glass,
-            target_glass=template.glass,
-            gains=as_triple(gains),
-            shifts=as_triple(shifts),
-            stretched=(as_triple(lowest), as_triple(highest)),
-            kept_stains=kept_stains,
-        )
+        stains = measure_staining(sample, macenko_stains, template.textbook_stains).stains
+        keeps_dab = template.stain is Stain.DAB and not self.rescale_dab
+
+        def with_gains(gains: Floats) -> LabTransfer:
+            shifts = np.array([lightness, *target_mean[1:]]) - gains * source_mean
+            lowest, highest = source_mean - 2.5 * source_spread, source_mean + 2.5 * source_spread
+            lowest[0], highest[0] = _lightness_range(source_mean[0], source_spread[0], gains[0], shifts[0])
+            return LabTransfer(
+                source_glass=sample.glass,
+                target_glass=template.glass,
+                gains=as_triple(gains),
+                shifts=as_triple(shifts),
+                stretched=(as_triple(lowest), as_triple(highest)),
+                kept_stains=(as_triple(stains[0]), as_triple(stains[1])) if keeps_dab else None,
+            )
+
+        # L* always falls with more stain, but where hues are stretched far, the mean level can rise all the same.
+        tried = []
+        for share in (1, 0.75, 0.5, 0.25, 0):
+            transform = with_gains(wanted ** np.array([1, share, share]))
+            tried.append((_lightening(transform, stains), transform))
+            if tried[-1][0] < 0.5:
+                break
+        return min(tried, key=lambda each: each[0])[1]
+
+
+def _lightening(transform: LabTransfer, stains: Floats) -> float:
+    """The most, in levels, by which adding either stain brightens a colour of the result."""
+    amounts = np.indices((_STEPS, _STEPS)).reshape(2, -1).T * (2.5 / _STEPS)
+    mapped = transform.map_colors(from_density(amounts @ stains, transform.source_glass))
+    brightness = np.minimum(mapped, 255).mean(axis=1).reshape(_STEPS, _STEPS)
+    return float(max((brightness - np.minimum.accumulate(brightness, axis)).max() for axis in (0, 1)))
 
 
 def _restore_dab(before: Floats, after: Floats, stains: tuple[Triple, Triple]) -> Floats:

@@ -80,6 +80,10 @@ def main() -> None:
     gc.set_threshold(200_000)  # importing makes that many objects; collecting among them wastes a tenth of start-up
     try:
         app(prog_name="stainsvc")
+    except SystemExit as stop:
+        if stop.code == 130:  # which is how typer ends after Ctrl-C
+            say("Stopped. Nothing unfinished was published.")
+        raise
     except StainsvcError as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

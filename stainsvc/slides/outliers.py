@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask
 from stainsvc.color.stains import DAB, HEMATOXYLIN, unit
-from stainsvc.color.tissue import PINK
+from stainsvc.color.tissue import PINK, chroma
 from stainsvc.slides.blocks import STAINED, Blocks
 
 _PALE = 0.5  # OD; ink over tissue is never paler
@@ -37,6 +37,7 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
     floor = np.partition(blocks.density, 5, axis=-1)[..., 5] * ~excused  # each channel's lightest tenth
     bins = _color_bins(blocks.density)
 
+    as_dark_as_ink = _as_dark_as_ink(blocks, foreign)
     foreign = foreign | blocks.extensive(blocks.mean(black) > 0.25)
     for _ in range(2):  # the second time, against all that the first admitted
         tissue &= ~blocks.spread(foreign)
@@ -48,10 +49,20 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
         usual_floor = np.percentile(floor[:, tissue], 90, axis=1, keepdims=True)
         veiled = (floor > np.where(rare > 0.08, 1.2, 1.6) * (usual_floor + STAINED)).any(axis=0)
         foreign |= blocks.extensive(veiled | (rare > 0.4) | (strange > 0.2)) | (strange > 0.5)
+        foreign |= blocks.mean(as_dark_as_ink & (rarity > 1)) > 0.15
         for _ in range(8 if foreign.any() else 0):  # follow a stroke or fold into its fainter parts
             foreign |= blocks.spread(foreign) & (rare > 0.22)
         tissue = allowed & ~blocks.spread(foreign)
     return tissue, np.where(black, np.inf, rarity)
+
+
+def _as_dark_as_ink(blocks: Blocks, foreign: Mask) -> Mask:
+    """Vivid ink that is plain to see on glass also darkens all the tissue under it, by at least its own density."""
+    inks = blocks.color[foreign & (blocks.color.max(axis=1) > 2 * _PALE) & (chroma(blocks.color) > 0.7)]
+    if len(inks) < 8:
+        return np.zeros_like(blocks.stained)
+    covered: Mask = (blocks.density > 0.85 * np.median(inks, axis=0)[:, np.newaxis, np.newaxis]).all(axis=0)
+    return covered
 
 
 def may_be_dab(color: Floats) -> Mask:

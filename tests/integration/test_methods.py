@@ -157,3 +157,17 @@ def test_a_real_slide_is_unchanged_by_its_own_template_and_keeps_its_glass(metho
         rgb = np.array(image.convert("RGB"))[::4, ::4]
     assert difference(stainsvc.fit(path, method, stainsvc.Template.create([path]))(rgb), rgb).mean() < 0.1
     assert difference(stainsvc.fit(path, method)(rgb[400:, :100]).mean(axis=(0, 1)), 245).max() < 2
+
+
+def test_reinhard_does_not_brighten_a_slide_with_few_nuclei():
+    y, x = np.indices((400, 400))
+    nuclei = (x % 80 - 40) ** 2 + (y % 80 - 40) ** 2 < 49
+    amounts = np.stack([0.05 + 1.2 * nuclei, 0.6 * ~nuclei], axis=-1) * np.random.default_rng(0).normal(
+        1, 0.1, (400, 400, 2)
+    )
+    transform = stainsvc.fit(
+        scan(amounts * (x > 60)[..., np.newaxis], TEXTBOOK, gains=(1.4, 0.6)), "reinhard", force=True
+    )
+    grid = np.stack(np.meshgrid(np.linspace(0, 2.5, 30), np.linspace(0, 1, 30)), axis=-1)
+    brightness = transform(scan(grid, TEXTBOOK, noise=0)).mean(axis=-1)
+    assert max((brightness - np.minimum.accumulate(brightness, axis)).max() for axis in (0, 1)) <= 1
