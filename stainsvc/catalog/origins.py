@@ -14,6 +14,10 @@ def done_from(connection: Connection, fingerprint: str) -> list[JobRecord]:
     return [job for job in map(to_record, rows.mappings()) if job.state is State.DONE]
 
 
+def latest_jobs(connection: Connection, limit: int) -> list[JobRecord]:
+    return [to_record(row) for row in connection.execute(JOB_ROWS.order_by(jobs.c.id.desc()).limit(limit)).mappings()]
+
+
 def workers_of(connection: Connection, job: JobRecord) -> list[str]:
     """Those that completed a part of its last run."""
     query = select(parts.c.worker).filter_by(job_id=job.id, run=job.run).where(parts.c.worker.is_not(None))

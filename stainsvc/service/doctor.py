@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,14 +13,16 @@ from urllib.parse import unquote
 from stainsvc.base.errors import StainsvcError, describe
 from stainsvc.base.units import counted
 from stainsvc.base.version import SOFTWARE
-from stainsvc.catalog import places, workers
+from stainsvc.catalog import origins, places, workers
 from stainsvc.catalog.database import Catalog
 from stainsvc.catalog.migrating import Schema, require_current, schema_of
+from stainsvc.catalog.places import Location
 from stainsvc.service import host_checks
 from stainsvc.service.broker import Broker
 from stainsvc.service.config import Config
 from stainsvc.service.findings import Finding, Status
 from stainsvc.service.storage import Storage, output_folders
+from stainsvc.service.tracing import routes_of
 
 PATIENCE_SECONDS = 8
 """For each of two rounds of checks. A dead share or a frozen server never answers."""
@@ -30,38 +33,48 @@ _Check = tuple[str, str, Callable[[], Iterable[Finding]]]
 """Its name, what it waits for, and the function."""
 
 
+@dataclass
+class _Folders:
+    """What the first round of checks learns, for the second."""
+
+    configured: dict[str, Path] = field(default_factory=dict)
+    registered: dict[str, Path] = field(default_factory=dict)
+    written_to: list[Location] = field(default_factory=list)
+    """By the latest job: a worker's settings need not name an output folder."""
+
+
 def examine(config: Config) -> list[Finding]:
-    configured: dict[str, Path] = {}
-    registered: dict[str, Path] = {}
+    folders = _Folders()
     findings = _run_all(
         [
-            ("settings", "the settings", partial(_check_settings, config, configured)),
-            ("database", "the database", partial(_check_catalog, config, registered)),
+            ("settings", "the settings", partial(_check_settings, config, folders)),
+            ("database", "the database", partial(_check_catalog, config, folders)),
             ("broker", "the broker", partial(_check_broker, config)),
             ("gpu", "the GPU driver", partial(host_checks.check_gpus, config)),
             ("plugins", "a plugin", host_checks.check_plugins),
             ("token", str(config.home), partial(host_checks.check_token_file, config)),
         ]
     )
-    findings += _run_all(_storage_checks(config, dict(configured), dict(registered)))
+    findings += _run_all(_storage_checks(config, folders))
     return [finding._replace(message=_without_passwords(finding.message, config)) for finding in findings]
 
 
-def _check_settings(config: Config, configured: dict[str, Path]) -> Iterator[Finding]:
-    """Adds this machine's roots to `configured`."""
-    configured |= Storage(config, {}).configured
+def _check_settings(config: Config, folders: _Folders) -> Iterator[Finding]:
+    folders.configured = Storage(config, {}).configured
     yield Finding("settings", Status.OK, f"valid, with the home {config.home}")
 
 
-def _check_catalog(config: Config, registered: dict[str, Path]) -> Iterator[Finding]:
-    """Adds the server's roots to `registered`."""
+def _check_catalog(config: Config, folders: _Folders) -> Iterator[Finding]:
     with closing(Catalog(config.catalog_url)) as catalog:
         if schema_of(catalog) is Schema.EMPTY:
             yield Finding("database", Status.WARNING, f"{catalog} has no catalog yet. `stainsvc serve` creates it.")
             return
         require_current(catalog, create=False)
         with catalog.reading() as connection:
-            registered |= places.known_roots(connection)
+            folders.registered = places.known_roots(connection)
+            folders.written_to = [
+                route.output for job in origins.latest_jobs(connection, 1) for route in routes_of(job)
+            ]
             alive = workers.alive(connection)
     yield Finding("database", Status.OK, f"{catalog} is up to date")
     if others := sorted({worker.software for worker in alive} - {SOFTWARE}):
@@ -82,15 +95,17 @@ def _check_broker(config: Config) -> Iterator[Finding]:
     yield Finding("broker", Status.OK, "Redis answers" if config.broker_url else "embedded, so it needs no server")
 
 
-def _storage_checks(config: Config, configured: dict[str, Path], registered: dict[str, Path]) -> list[_Check]:
+def _storage_checks(config: Config, folders: _Folders) -> list[_Check]:
     """Touches no folder itself, since that may hang."""
-    outputs = output_folders(config)
+    outputs, configured, registered = output_folders(config), folders.configured, folders.registered
     if registered and not config.output and config.output_folder not in registered.values():
         outputs.remove(config.output_folder)  # the server was given another, as a flag
         configured = {name: path for name, path in configured.items() if path != config.output_folder}
+    roots = registered | configured
+    outputs += sorted({roots[root] / path for root, path in folders.written_to if root in roots} - set(outputs))
     checks: list[_Check] = [
         ("root", str(path), partial(host_checks.check_root, name, path))
-        for name, path in (registered | configured).items()
+        for name, path in roots.items()
         if path not in outputs
     ]
     return checks + [("output", str(folder), partial(host_checks.check_output, folder)) for folder in outputs]

@@ -68,11 +68,13 @@ def test_each_fault_is_a_line_with_its_remedy(site, monkeypatch):
 
 
 @pytest.mark.parametrize("site", ["embedded"], indirect=True)
-def test_it_checks_the_roots_that_the_server_was_given_as_flags(site):
+def test_it_checks_the_folders_that_the_server_was_given_as_flags(site, small):
+    site.submit(small)
+    small.unlink()
     (site.home / "stainsvc.toml").unlink()
     site.slides.rmdir()
     found = [each for each in records(site.home, "doctor") if each["check"] in ("root", "output")]
-    assert [each["check"] for each in found] == ["root", "root"]
+    assert [each["check"] for each in found] == ["root", "output"]
     assert any(each["status"] == "failed" and "--root slides=DIR" in each["message"] for each in found)
 
 
