@@ -80,7 +80,7 @@ class Reinhard(Normalizer):
         tried = []
         for share in (1, 0.75, 0.5, 0.25, 0):
             transform = with_gains(wanted ** np.array([1, share, share]))
-            tried.append((_lightening(transform, stains), transform))
+            tried.append((max(_lightening(transform, each) for each in (stains, template.textbook_stains)), transform))
             if tried[-1][0] < 0.5:
                 break
         return min(tried, key=lambda each: each[0])[1]
