@@ -103,6 +103,7 @@ def _from_catalog(reference: str, home: Path | None, config_file: Path | None) -
         with open_service(home, config_file, None) as service:
             stored, template = fetch_template(service, reference)
     except StainsvcError as error:
-        raise UsageError(f"--template {reference}: there is no such file. {error}") from error
+        cause = "there is no such file; `stainsvc template create` makes one"
+        raise UsageError(f"--template {reference}: {cause}. {error}") from error
     say(f"Template: {stored.reference}, from the catalog")
     return template

@@ -65,9 +65,9 @@ def test_normalize_takes_a_name_unless_a_file_has_it(site, small, file, monkeypa
     assert (digest_used("slides@1"), digest_used("slides")) == (first, second)
     file.rename("slides@2")
     assert digest_used("slides@2") == first
-    with pytest.raises(UsageError, match=r"no such file\. The catalog has no template 'other'"):
+    with pytest.raises(UsageError, match=r"no such file.*The catalog has no template 'other'"):
         digest_used("other")
-    with pytest.raises(UsageError, match=r"no such file\. There is no catalog"):
+    with pytest.raises(UsageError, match=r"no such file.*There is no catalog"):
         command(site.folder / "absent", "normalize", small, "-o", "own", "--template", "slides")
     assert not (site.folder / "absent").exists()
 
