@@ -52,7 +52,10 @@ def submit(service: Service, submissions: Sequence[Submission], actor: str) -> l
             if order.template and not templates.is_reference(order.template):
                 file = service.storage.path_of(service.storage.locate_source(order.template))
                 order = order.model_copy(update={"template": str(file)})
-            routes[key] = freeze(service, order, service.config.output_folder, actor)
+            try:
+                routes[key] = freeze(service, order, service.config.output_folder, actor)
+            except InputError as error:  # a bad template is wrong for every slide alike
+                raise UsageError(str(error)) from error
         new.append(_new_job(service, submission, routes[key], actor))
     return enqueue(service, new, actor)
 
@@ -78,9 +81,9 @@ def freeze(service: Service, order: Order, output: Path, actor: str) -> FrozenRo
         with service.catalog.reading() as connection:
             stored = templates.find(connection, order.template)
     elif order.template:
-        template, provenance = Template.load(order.template), {"file": storable(Path(order.template).name)}
+        template = Template.load(order.template)
         with service.catalog.writing() as connection:
-            stored = templates.add(connection, f"file-{template.digest[:12]}", template, provenance, actor)
+            stored = templates.add(connection, f"file-{template.digest[:12]}", template, {"origin": "a file named in an order"}, actor)
     location = service.storage.locate(output)
     if location is None:
         raise NotFoundError(f"{output} is not one of the service's output folders.")

@@ -24,7 +24,7 @@ def clear_spent_staging(service: Service) -> None:
         spent = outputs.spent_stagings(connection)
     for folder in spent:
         with suppress(UnavailableError):  # it stays on the list, for a machine that can reach it
-            service.storage.check_present(folder.location.root, may_be_empty=True)
+            service.storage.check_present(folder.location.root)
             path = service.storage.path_of(folder.location)
             discard(path)
             if not path.exists():

@@ -10,8 +10,10 @@ import signal
 import socket
 import sys
 import threading
+import warnings
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 
 from stainsvc.base.chores import repeating
 from stainsvc.base.logs import log, start_logging
@@ -32,6 +34,7 @@ def main() -> None:
     orders = json.loads(sys.stdin.readline())
     config = Config.model_validate(orders["config"])
     start_logging(config.log_level)
+    warnings.simplefilter("ignore", SecurityWarning)  # about root and pickle; messages here are empty JSON
     facts = WorkerFacts(
         **orders["worker"], host=socket.gethostname(), pid=os.getpid(), software=SOFTWARE, started_at=now()
     )
