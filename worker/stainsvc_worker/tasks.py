@@ -7,7 +7,8 @@ from contextlib import suppress
 from stainsvc.base.choices import State
 from stainsvc.base.errors import SourceChangedError, UnavailableError
 from stainsvc.base.logs import log
-from stainsvc.catalog import queue
+from stainsvc.catalog import queue, watches
+from stainsvc.catalog.database import Connection
 from stainsvc.catalog.queue import Lease, LeaseLostError
 from stainsvc.service.context import Service
 from stainsvc.service.sweeping import clear_spent_staging
@@ -73,7 +74,13 @@ class Worker:
         # A watched folder submits a changed slide again, once it has settled.
         is_superseded = isinstance(error, SourceChangedError) and attempt and attempt.record.watch
         state = State.CANCELLED if is_superseded or isinstance(error, SkippedError) else State.FAILED
-        write(lambda connection: queue.end_job(connection, lease, state, str(error)))
+
+        def end(connection: Connection) -> None:
+            if attempt and is_superseded:
+                watches.unmark(connection, attempt.record.slide_id)
+            queue.end_job(connection, lease, state, str(error))
+
+        write(end)
         if state is State.FAILED:
             log("job_failed", logging.WARNING, job=lease.job_id, error=error.__cause__ or error)
         return state

@@ -1,12 +1,46 @@
 """Watched folders, which are scanned and reconciled with the catalog. docs/watching.md is their manual."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
+from stainsvc.base.chores import repeating
+from stainsvc.base.errors import UsageError
+from stainsvc.catalog import watches
+from stainsvc.catalog.database import storable
+from stainsvc.service.config import WatchedFolder
 from stainsvc.service.context import Service
+from stainsvc.service.watching.examiner import Examiner
+from stainsvc.service.watching.watcher import Watcher
+
+__all__ = ["Watcher", "watching"]
 
 
 @contextmanager
 def watching(service: Service) -> Iterator[None]:
     """Scan each configured folder on a thread until the block ends. Raises UsageError for a wrong order or rule."""
-    yield
+    folders = _by_name(service.config.watch)
+    examiners = {name: Examiner() for name in folders}
+    watchers = {name: Watcher(service, folder, name, examiners[name].examine) for name, folder in folders.items()}
+    with service.catalog.writing() as connection:
+        watches.keep_only(connection, list(folders))
+    with ExitStack() as running:
+        for name, watcher in watchers.items():
+            watcher.create_folder()
+            running.enter_context(repeating(f"watch-{name}", service.config.scan_seconds, watcher.scan_if_rested))
+            running.callback(examiners[name].close)  # before its thread is waited for
+        yield
+
+
+def _by_name(folders: Sequence[WatchedFolder]) -> dict[str, WatchedFolder]:
+    """One without a name has that of its folder, or if another has that too, its whole path."""
+    short = [folder.name or folder.path.name for folder in folders]
+    named: dict[str, WatchedFolder] = {}
+    for folder, name in zip(folders, short, strict=True):
+        name = storable(name if folder.name or (name and short.count(name) == 1) else str(folder.path))
+        if any(os.path.realpath(other.path) == os.path.realpath(folder.path) for other in named.values()):
+            raise UsageError(f"{folder.path} is watched twice. Watch it once, with rules.")
+        if name in named:
+            raise UsageError(f"Two watched folders are named '{name}'. Rename one.")
+        named[name] = folder
+    return named

@@ -1,0 +1,91 @@
+"""What a watched folder's rules ask for one slide."""
+
+import re
+from fnmatch import translate
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError
+from stainsvc.service.config import Rule, WatchedFolder
+from stainsvc.service.context import Service
+from stainsvc.service.orders import Order, Request, StainName
+from stainsvc.service.submitting import freeze, order_of
+
+
+class _Choice(NamedTuple):
+    order: Order
+    output: Path
+
+
+class Routed(NamedTuple):
+    request: Request
+    template_id: int | None
+    fills_damage: bool
+    """Whatever its stain."""
+
+
+class Router:
+    """Raises UsageError, naming the folder and the rule, unless every order could be submitted now."""
+
+    def __init__(self, service: Service, folder: WatchedFolder, actor: str) -> None:
+        self._service, self._actor = service, actor
+        subject = f"The watched folder {folder.path}"
+        if folder.scanner and not folder.lab:
+            raise UsageError(f"{subject}: a scanner belongs to a lab. Name the lab too.")
+        self._usual = self._checked(subject, _Choice(order_of(folder), folder.output or service.config.output_folder))
+        self._rules = [
+            (rule, _pattern(rule.name or "*"), self._choice_of(f"{subject}, rule {number}", rule))
+            for number, rule in enumerate(folder.rules, 1)
+        ]
+        self.outputs = {self._usual.output, *(choice.output for _, _, choice in self._rules if choice)}
+
+    def skips(self, path: str) -> bool:
+        """Whether the slide at `path` in the folder is left out, whatever its stain."""
+        return bool(self._rules) and not any(self._choices(path).values())
+
+    def route(self, path: str) -> Routed:
+        """For a slide that is not skipped, with the versions that its templates have now."""
+        choices = self._choices(path)
+        wanted = [choice for choice in choices.values() if choice]
+        usual = max(wanted, key=wanted.count)
+        frozen = freeze(self._service, *usual, self._actor)
+        by_stain = {
+            stain: choice and freeze(self._service, *choice, self._actor).route
+            for stain, choice in choices.items()
+            if choice != usual
+        }
+        return Routed(
+            Request(route=frozen.route, by_stain=by_stain),
+            frozen.template.id if frozen.template else None,
+            all(choice.order.fill_damage for choice in wanted),
+        )
+
+    def _choices(self, path: str) -> dict[StainName, _Choice | None]:
+        """For each stain that the slide may turn out to have. None skips it."""
+        name = path.rpartition("/")[2]
+        named = [(rule, choice) for rule, pattern, choice in self._rules if pattern.match(path) or pattern.match(name)]
+        return {
+            stain: next((choice for rule, choice in named if rule.stain in (None, stain)), self._usual)
+            for stain in get_args(StainName)
+        }
+
+    def _choice_of(self, subject: str, rule: Rule) -> _Choice | None:
+        if rule.skip:
+            return None
+        own = {name: getattr(rule, name) for name in rule.model_fields_set if name in Order.model_fields}
+        order = Order.from_user(subject, dict(self._usual.order) | own)
+        return self._checked(subject, _Choice(order, rule.output or self._usual.output))
+
+    def _checked(self, subject: str, choice: _Choice) -> _Choice:
+        try:
+            freeze(self._service, *choice, self._actor)
+        except UnavailableError:
+            raise
+        except StainsvcError as error:
+            raise UsageError(f"{subject}: {error}") from error
+        return choice
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    """Brackets are common in slides' names, so they stand for themselves."""
+    return re.compile(translate(text.replace("\\", "/").replace("[", "[[]")), re.IGNORECASE)
