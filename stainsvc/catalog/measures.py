@@ -43,13 +43,14 @@ def find(connection: Connection, wanted: search.Scope, limit: int, after: Positi
 
 
 def matching(connection: Connection, wanted: search.Scope, after: Position | None = None) -> Select[Any]:
-    query = select(measures).order_by(measures.c.at, measures.c.job_id)
+    query = select(measures)
     if wanted.lab is not None:
-        query = query.where(search.equals(measures.c.lab_id, search.lab_id_of(connection, wanted.lab)))
+        query = query.where(search.leads(measures.c.lab_id, search.lab_id_of(connection, wanted.lab)))
+        query = query.order_by(measures.c.lab_id)
     if start := max(filter(None, (wanted.since, after and after.at)), default=None):  # SQLite seeks by only one bound
         query = query.where(measures.c.at >= start)
     if wanted.until:
         query = query.where(measures.c.at < wanted.until)
     if after:
         query = query.where(~((measures.c.at == after.at) & (measures.c.job_id <= after.job_id)))
-    return query
+    return query.order_by(measures.c.at, measures.c.job_id)

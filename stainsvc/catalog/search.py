@@ -56,9 +56,15 @@ def matching_ids(connection: Connection, wanted: JobFilter, before: int | None =
         conditions.append(jobs.c.slide_id == _id_of(connection, slides.c.key, wanted.slide_key))
     is_narrow = bool(conditions)
     lab_id = None if wanted.lab is None else lab_id_of(connection, wanted.lab)
-    for column, value in ((jobs.c.state, wanted.state), (jobs.c.verdict, wanted.verdict), (jobs.c.lab_id, lab_id)):
-        if value is not None:
-            conditions.append(equals(_unindexed(column) if is_narrow else column, value))
+    order: list[ColumnElement[Any]] = []
+    for column, value in ((jobs.c.lab_id, lab_id), (jobs.c.state, wanted.state), (jobs.c.verdict, wanted.verdict)):
+        if value is None:
+            continue
+        if is_narrow or order:
+            conditions.append(_equals(_unindexed(column) if is_narrow else column, value))
+        else:
+            conditions.append(leads(column, value))
+            order.append(column.desc())
     # Dates become a range of ids, which every one of the other indexes ends with.
     created, last = jobs.c.created_at, [] if before is None else [before - 1]
     if wanted.since:
@@ -70,12 +76,16 @@ def matching_ids(connection: Connection, wanted: JobFilter, before: int | None =
         last.append(max(_first_ids(connection, created < wanted.until, created.desc()), default=0))
     if last:
         conditions.append(jobs.c.id <= min(last))
-    return select(jobs.c.id).where(*conditions).order_by(jobs.c.id.desc())
+    return select(jobs.c.id).where(*conditions).order_by(*order, jobs.c.id.desc())
 
 
-def equals(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:
-    """With the value inline, or PostgreSQL would reuse its plan for a common value on a rare one."""
-    return column == literal(value, column.type, literal_execute=True)
+def leads(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:
+    """Equality for a column that is also the first to be sorted by, so that only an index of it gives the order.
+
+    Given a plain `=`, PostgreSQL expects a common value everywhere and walks the whole table for it, though
+    a lab may have sent nothing for a year.
+    """
+    return column.in_([literal(value, column.type, literal_execute=True)] * 2)
 
 
 def lab_id_of(connection: Connection, name: str) -> int:
@@ -90,7 +100,14 @@ def count_by_state(connection: Connection) -> dict[State, int]:
 
 def oldest_queued(connection: Connection) -> datetime | None:
     """When the first of the jobs that still wait was submitted."""
-    return connection.scalar(select(jobs.c.created_at).filter_by(state=State.QUEUED).order_by(jobs.c.id).limit(1))
+    query = select(jobs.c.created_at).where(leads(jobs.c.state, State.QUEUED)).order_by(jobs.c.state, jobs.c.id)
+    submitted: datetime | None = connection.scalar(query.limit(1))
+    return submitted
+
+
+def _equals(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:
+    """With the value inline, or PostgreSQL would reuse its plan for a common value on a rare one."""
+    return column == literal(value, column.type, literal_execute=True)
 
 
 def _id_of(connection: Connection, column: Any, value: str) -> int:

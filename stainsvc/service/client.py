@@ -1,5 +1,6 @@
 """A client for the HTTP API."""
 
+import json
 import os
 import ssl
 import time
@@ -38,7 +39,7 @@ class Client:
         if not (secret and secret.isascii() and secret.isprintable()):
             raise UsageError("That is not a token. Give one that `stainsvc token create` printed.")
         self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {secret}"},
+            headers={"Authorization": f"Bearer {secret}", "Content-Type": "application/json"},
             timeout=_TIMEOUT,
             verify=ssl.create_default_context(),  # the system's certificates, a hospital's own among them
             trust_env=host not in _LOOPBACK,  # a proxy cannot reach this machine's loopback
@@ -55,11 +56,11 @@ class Client:
 
     def submit(self, slide: str | os.PathLike[str], **fields: object) -> Job:
         """`slide` is a path on the server. `fields` are those of POST /jobs, such as `method` or `reference`."""
-        return self._ask(Job, "POST", "/jobs", json={"slide": os.fspath(slide), **fields})
+        return self._ask(Job, "POST", "/jobs", body={"slide": slide, **fields})
 
     def submit_batch(self, jobs: Sequence[Mapping[str, object]]) -> list[Job]:
         """All or none, of up to 500. Each has `slide`, and any other fields of `submit`."""
-        return self._ask(Page[Job], "POST", "/jobs/batch", json={"jobs": [dict(job) for job in jobs]}).items
+        return self._ask(Page[Job], "POST", "/jobs/batch", body={"jobs": [dict(job) for job in jobs]}).items
 
     def job(self, job_id: int) -> Job:
         return self._ask(Job, "GET", f"/jobs/{job_id}")
@@ -115,7 +116,7 @@ class Client:
         return self._ask(Job, "POST", f"/jobs/{job_id}/release")
 
     def set_priority(self, job_id: int, priority: int) -> Job:
-        return self._ask(Job, "POST", f"/jobs/{job_id}/priority", json={"priority": priority})
+        return self._ask(Job, "POST", f"/jobs/{job_id}/priority", body={"priority": priority})
 
     def events(self, job_id: int) -> list[Event]:
         return self._ask(Page[Event], "GET", f"/jobs/{job_id}/events").items
@@ -141,12 +142,13 @@ class Client:
 
     @contextmanager
     def _request(
-        self, method: str, path: str, query: Mapping[str, object] | None = None, json: object = None
+        self, method: str, path: str, query: Mapping[str, object] | None = None, body: object = None
     ) -> Iterator[httpx.Response]:
         params = {name: str(value) for name, value in (query or {}).items() if value is not None}
         url = f"{str(self._base()).rstrip('/')}{PREFIX}{path}"
         try:
-            with self._http.stream(method, url, params=params, json=json) as response:
+            content = None if body is None else json.dumps(body, ensure_ascii=False, default=os.fspath).encode()
+            with self._http.stream(method, url, params=params, content=content) as response:
                 if not response.is_success:
                     raise self._error_in(response)
                 yield response

@@ -81,11 +81,9 @@ class _Courier:
                 notices.postpone(connection, notice, min(2**notice.attempts, _LONGEST_PAUSE_SECONDS))
             else:
                 notices.remove(connection, notice)
-        facts = {"webhook": self._number, "job": job.id, "attempt": notice.attempts + 1}
-        if failure:
-            log("webhook_given_up" if is_last else "webhook_failed", logging.WARNING, error=None, why=failure, **facts)
-        else:
-            log("webhook_sent", logging.INFO, error=None, **facts)
+        action = "webhook_sent" if not failure else "webhook_given_up" if is_last else "webhook_failed"
+        level = logging.WARNING if failure else logging.INFO
+        log(action, level, webhook=self._number, job=job.id, attempt=notice.attempts + 1, why=failure)
         return not failure
 
     def _post(self, notice: Notice, job: JobRecord) -> str | None:

@@ -137,7 +137,7 @@ def _change(service: Service, job_id: int, change: Callable[[Connection], None])
 
 def _view(service: Service, record: JobRecord) -> Job:
     paths = {name: shown_path(service, getattr(record, name)) for name in ("slide", "output", "report")}
-    return Job(**vars(record) | paths, order=record.request.get("route", {}).get("order", {}))
+    return Job.model_validate(vars(record) | paths | {"order": record.request["route"]["order"]})
 
 
 def shown_path(service: Service, location: Location | None) -> str | None:

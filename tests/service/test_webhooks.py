@@ -1,0 +1,98 @@
+"""Webhooks, sent to a real receiver."""
+
+import hashlib
+import hmac
+import json
+import threading
+from collections import defaultdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from stainsvc.catalog import jobs, notices
+from stainsvc.service import webhooks
+from stainsvc.service.webhooks import notifying
+from tests.service.servers import wait_for
+
+SECRET = "sixteen letters or more"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        received = self.server.received[self.path]
+        received.append((self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
+        if self.path == "/slow":
+            self.server.go_on.wait()
+        self.send_response(
+            307 if self.path == "/moved" else 500 if (self.path, len(received)) == ("/flaky", 1) else 204
+        )
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def receiver():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.received, server.go_on = defaultdict(list), threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.go_on.set()
+        server.shutdown()
+
+
+def send_to(site, receiver, *paths):
+    site.configure(webhooks=[{"url": receiver.url + path, "secret": SECRET} for path in paths])
+
+
+def end_a_job(site, slide):
+    job_id = site.submit(slide, reference="H24-7")
+    with site.service.catalog.writing() as connection:
+        jobs.cancel(connection, job_id, "test")
+    return job_id
+
+
+def pending(site):
+    with site.service.catalog.reading() as connection:
+        return notices.count(connection)
+
+
+def test_a_message_is_signed_and_retried_while_another_receiver_hangs(site, small, receiver, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", receiver.url)  # through it, a path would be a whole address
+    monkeypatch.setenv("NO_PROXY", "")
+    send_to(site, receiver, "/slow", "/flaky")
+    job_id = end_a_job(site, small)
+    with notifying(site.service):
+        wait_for(lambda: len(receiver.received["/flaky"]) == 2)
+        assert len(receiver.received["/slow"]) == 1
+        receiver.go_on.set()
+        wait_for(lambda: not pending(site))
+    (_, first), (headers, body) = receiver.received["/flaky"]
+    signed = f"{headers['Stainsvc-Timestamp']}.".encode() + body
+    assert headers["Stainsvc-Signature"] == f"sha256={hmac.new(SECRET.encode(), signed, hashlib.sha256).hexdigest()}"
+    expected = {"delivery": headers["Stainsvc-Delivery"], "job": job_id, "state": "cancelled", "reference": "H24-7"}
+    assert json.loads(body).items() >= expected.items()
+    assert first == body
+    assert b"small" not in body
+
+
+def test_a_redirect_is_a_failure_and_old_messages_are_given_up(site, small, receiver, monkeypatch):
+    monkeypatch.setattr(webhooks, "_GIVE_UP_DAYS", 0)
+    send_to(site, receiver, "/moved")
+    end_a_job(site, small)
+    with notifying(site.service):
+        wait_for(lambda: not pending(site))
+    assert list(receiver.received) == ["/moved"]
+
+
+def test_nothing_is_kept_for_no_webhook(site, small):
+    end_a_job(site, small)
+    with site.service.catalog.writing() as connection:
+        notices.address_new(connection, ["one that was removed"])
+    end_a_job(site, small)
+    assert pending(site) == 2
+    with notifying(site.service):
+        wait_for(lambda: not pending(site))
