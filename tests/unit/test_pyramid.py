@@ -56,7 +56,9 @@ def resample(rgba, factor, piece):
 @given(st.floats(0.25, 9), st.integers(20, 90))
 def test_resampling_in_pieces_leaves_no_seams(picture, factor, piece):
     rgba = with_alpha(picture[500:631, 600:751])
-    assert difference(resample(rgba, factor, piece), resample(rgba, factor, 4096)).max() <= 1
+    apart = difference(resample(rgba, factor, piece), resample(rgba, factor, 4096))
+    assert apart.max() <= 2  # Pillow takes the box in float32, and rounds after each of its two passes
+    assert apart.mean() < 0.1
 
 
 def test_resampling_neither_shifts_nor_tints(picture):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+import zarr.errors
 from numcodecs.errors import UnknownCodecError
 from zarr.storage import LocalStore
 
@@ -89,7 +90,7 @@ class _Image:
         name = self._multiscale["datasets"][index]["path"]
         try:
             array = self._group.get(name)
-        except UnknownCodecError as error:
+        except (UnknownCodecError, zarr.errors.UnknownCodecError) as error:  # which one depends on the version
             raise InputError(self._path, f"uses a codec that is not read ({error})", _RECOMPRESS) from error
         if not isinstance(array, zarr.Array):
             raise InputError(self._path, f"its array '{name}' is missing", COPY_AGAIN)

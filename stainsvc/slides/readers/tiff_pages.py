@@ -56,7 +56,7 @@ def find_truncation(tiff: TiffFile) -> str | None:
 def _lacks_description(tiff: TiffFile) -> bool:
     """OME-XML is written last, and without it the pages of three channels would pass for three grey planes."""
     first, format = tiff.pages.first, tiff.tiff
-    if first.description or tiff.is_ndpi:  # whose directories have another layout
+    if first.description or format.is_ndpi:  # whose directories have another layout
         return "<OME" in first.description and "OME>" not in first.description
     # tifffile drops a tag whose value lies beyond the end, so the directory itself is asked.
     tiff.filehandle.seek(first.offset)
