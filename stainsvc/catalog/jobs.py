@@ -3,6 +3,7 @@
 Whatever changes a job or its parts locks the job's row first, so changes to one job never interleave.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,7 +13,7 @@ from sqlalchemy import Row, RowMapping, delete, insert, select, update
 from stainsvc.base.choices import State, Verdict
 from stainsvc.base.errors import ConflictError, NotFoundError
 from stainsvc.catalog import events
-from stainsvc.catalog.database import Connection, now, storable, upsert
+from stainsvc.catalog.database import Connection, now, storable, take_turn, upsert
 from stainsvc.catalog.places import Location, lab_and_scanner
 from stainsvc.catalog.tables import jobs, labs, measures, notices, parts, scanners, slides
 
@@ -28,7 +29,6 @@ class NewJob:
     stamp: str
     name: str
     request: dict[str, Any]
-    template_id: int | None
     priority: int
     lab: str | None
     scanner: str | None
@@ -111,16 +111,7 @@ def add(connection: Connection, new: NewJob, actor: str) -> tuple[int, bool]:
         return earlier, False
     slide_id = _take_slide(connection, new)
     lab_id, scanner_id = lab_and_scanner(connection, new.lab, new.scanner)
-    copied = (
-        "name",
-        "request",
-        "template_id",
-        "priority",
-        "watch",
-        "reference",
-        "idempotency_key",
-        "submission_digest",
-    )
+    copied = ("name", "request", "priority", "watch", "reference", "idempotency_key", "submission_digest")
     values = {name: getattr(new, name) for name in copied}
     values |= {"slide_id": slide_id, "lab_id": lab_id, "scanner_id": scanner_id, "submitted_by": actor}
     values |= {"state": State.QUEUED, "run": 1, "progress": 0, "created_at": now()}
@@ -130,6 +121,12 @@ def add(connection: Connection, new: NewJob, actor: str) -> tuple[int, bool]:
     add_parts(connection, lock(connection, job_id), "prepare")
     events.record(connection, actor, "submitted", job_id)
     return job_id, True
+
+
+def add_all(connection: Connection, batch: Sequence[NewJob], actor: str) -> list[tuple[int, bool]]:
+    if len(batch) > 1:  # two batches that lock the same slides in different orders would deadlock
+        take_turn(connection)
+    return [add(connection, new, actor) for new in batch]
 
 
 def cancel(connection: Connection, job_id: int, actor: str) -> None:
@@ -215,8 +212,6 @@ def _with_same_key(connection: Connection, new: NewJob) -> int | None:
 
 def _take_slide(connection: Connection, new: NewJob) -> int:
     values = {"root": new.slide.root, "path": new.slide.path, "stamp": new.stamp, "used_at": now(), "purged_at": None}
-    if new.watch:
-        values["watched_stamp"] = new.stamp
     was_purged = slides.c.purged_at.is_not(None) & (slides.c.stamp == new.stamp)
     statement = upsert(connection, slides).values(key=new.slide_key, **values)
     statement = statement.on_conflict_do_update(

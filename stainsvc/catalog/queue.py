@@ -9,12 +9,12 @@ import secrets
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Row, func, insert, select, update
+from sqlalchemy import Row, func, select, update
 
 from stainsvc.base.choices import State
 from stainsvc.base.errors import StainsvcError
 from stainsvc.catalog import events, jobs
-from stainsvc.catalog.database import Connection, clock, now
+from stainsvc.catalog.database import Connection, clock, now, upsert
 from stainsvc.catalog.places import Location
 from stainsvc.catalog.tables import measures, parts
 from stainsvc.qc.report import Report
@@ -180,7 +180,9 @@ def begin_publishing(
         software=report.software,
     )
     values = {"codes": report.codes, "values": report.measures.model_dump(mode="json"), "timings": report.timings}
-    connection.execute(insert(measures), {"job_id": job.id, "lab_id": job.lab_id, "at": now(), **values})
+    # A worker repeats this if the database went away before confirming a commit that it had made.
+    statement = upsert(connection, measures).on_conflict_do_nothing()
+    connection.execute(statement, {"job_id": job.id, "lab_id": job.lab_id, "at": now(), **values})
 
 
 def end_job(connection: Connection, lease: Lease, state: State, error: str | None = None) -> None:

@@ -127,7 +127,6 @@ jobs = _numbered(
     _required("priority", Integer),
     _required("progress", Double),
     _required("request", _Json),
-    Column("template_id", _Id, ForeignKey("templates.id")),
     Column("lab_id", _Id, ForeignKey("labs.id")),
     Column("scanner_id", _Id, ForeignKey("scanners.id")),
     Column("watch", Text),  # the name of the watched folder that it came from

@@ -34,6 +34,13 @@ def _absolute(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.abspath(Path(info.context or ".", path.expanduser())))  # noqa: PTH100 - links are kept
 
 
+def _not_empty(value: object) -> object:
+    """It would stand for the folder of the settings file, which by default holds the token and the catalog."""
+    if value == "":
+        raise ValueError("a path cannot be empty")
+    return value
+
+
 def _template_file(template: str | None, info: ValidationInfo) -> str | None:
     is_path = template and any(mark in template for mark in "./\\")
     return str(_absolute(Path(template), info)) if template and is_path else template
@@ -50,7 +57,7 @@ def _listed(value: object) -> object:
     return value
 
 
-Folder = Annotated[Path, AfterValidator(_absolute)]
+Folder = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_absolute)]
 _TemplateName = Annotated[str | None, AfterValidator(_template_file)]
 
 

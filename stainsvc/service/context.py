@@ -49,7 +49,8 @@ class Service:
     def register_roots(self) -> None:
         """For the server: tell workers and commands where the roots are, unless they know better."""
         with self.catalog.writing() as connection:
-            places.register_roots(connection, self.storage.configured)
+            # Named anew, as another server may have taken a name since this one started.
+            places.register_roots(connection, Storage(self.config, places.known_roots(connection)).configured)
         self.reload_roots()
 
 

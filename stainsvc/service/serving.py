@@ -1,5 +1,6 @@
 """What the server puts in place before it answers."""
 
+import logging
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -7,21 +8,28 @@ from pathlib import Path
 from stainsvc.base.choices import Role
 from stainsvc.base.errors import ConflictError
 from stainsvc.base.files import cannot_write, write_atomically
+from stainsvc.base.logs import log
 from stainsvc.catalog import tokens
 from stainsvc.service.config import Config
 from stainsvc.service.context import Service
 from stainsvc.service.home import ADDRESS_FILE, TOKEN_FILE
-from stainsvc.service.storage import output_folders
+from stainsvc.service.storage import has_live_parent, output_folders
 
 _FIRST_TOKEN = "admin"
 
 
 def make_folders(config: Config) -> None:
-    for folder, mode in [(config.home, 0o700), *((folder, 0o777) for folder in output_folders(config))]:
-        try:
-            folder.mkdir(mode=mode, parents=True, exist_ok=True)
-        except OSError as error:
-            raise cannot_write(folder, error) from error
+    """The home, the catalog and the output folders, but none that could hide a share which is not mounted."""
+    _make_folder(config.home, 0o700)
+    with Service(config, create=True) as service:
+        known = service.storage.registered.values()
+    for folder in output_folders(config):
+        if not any(map(folder.is_relative_to, known)) or has_live_parent(folder):
+            _make_folder(folder)
+        elif not os.path.lexists(folder):
+            log(
+                "output_missing", logging.WARNING, problem="An output folder is missing. Mount its share, or create it."
+            )
 
 
 def leave_address(config: Config, url: str) -> None:
@@ -40,6 +48,13 @@ def first_token(service: Service) -> Path | None:
         return None
     with service.catalog.reading() as connection:
         return path if tokens.find(connection, secret) else None
+
+
+def _make_folder(folder: Path, mode: int = 0o777) -> None:
+    try:
+        folder.mkdir(mode=mode, parents=True, exist_ok=True)
+    except OSError as error:
+        raise cannot_write(folder, error) from error
 
 
 def _write_private(path: Path, text: str) -> None:

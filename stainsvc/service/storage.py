@@ -12,9 +12,10 @@ from stainsvc.service.config import Config
 
 class Storage:
     def __init__(self, config: Config, registered: Mapping[str, Path]) -> None:
-        """`registered` are the roots as the server mounts them. Those in `config` take their place here."""
+        """`registered` are the roots as the server mounts them. Only a root that `config` names takes one's place."""
+        self.registered = registered
         self.configured: dict[str, Path] = {}
-        for root in config.roots:
+        for root in sorted(config.roots, key=lambda root: root.name is None):
             if root.name in self.configured:
                 raise UsageError(f"Two roots are named '{root.name}'. Rename one.")
             self.configured[root.name or self._name_for(root.path)] = root.path
@@ -24,8 +25,6 @@ class Storage:
         for folder in output_folders(config):
             self._cover(folder)
         self._paths = {**registered, **self.configured}
-        if not (config.output or config.watch):  # a default that was not asked for must not hide the server's
-            self._paths |= {name: path for name, path in registered.items() if name not in self._sources}
 
     def path_of(self, location: Location) -> Path:
         """Where a location is on this machine."""
@@ -63,12 +62,21 @@ class Storage:
         raise UnavailableError(f"the storage root '{root}' cannot be reached")
 
     def _cover(self, folder: Path) -> None:
-        if _locate(folder, self.configured) is None:
+        """A folder that was a root stays one inside a new root, or its slides and results would all seem new."""
+        if folder not in self.configured.values() and (
+            folder in self.registered.values() or _locate(folder, self.configured) is None
+        ):
             self.configured[self._name_for(folder)] = folder
 
     def _name_for(self, folder: Path) -> str:
+        """The one that it had. Never that of another folder, whose jobs would then point into this one."""
+        taken = {**self.registered, **self.configured}
+        if names := [name for name, path in taken.items() if path == folder]:
+            return min(names)
         name = folder.name or "root"
-        return name if name not in self.configured else f"{name}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:6]}"
+        if os.path.realpath(taken.get(name, folder)) == os.path.realpath(folder):
+            return name
+        return f"{name}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:6]}"
 
 
 def output_folders(config: Config) -> list[Path]:
@@ -77,10 +85,18 @@ def output_folders(config: Config) -> list[Path]:
     return list(dict.fromkeys([config.output_folder, *filter(None, own)]))
 
 
+def has_live_parent(folder: Path) -> bool:
+    """Whether a missing folder can be made without hiding that its share is not mounted."""
+    try:
+        return folder.parent == Path.cwd() or any(folder.parent.iterdir())
+    except OSError:
+        return False
+
+
 def _locate(path: Path, roots: Mapping[str, Path]) -> Location | None:
+    """In the innermost root, so that the order of the settings does not matter."""
     real = Path(os.path.realpath(path))
-    for name, root in roots.items():
-        real_root = os.path.realpath(root)
-        if real.is_relative_to(real_root):
-            return Location(name, real.relative_to(real_root).as_posix())
-    return None
+    real_roots = {name: os.path.realpath(root) for name, root in roots.items()}
+    around = [name for name, root in real_roots.items() if real.is_relative_to(root)]
+    name = max(around, key=lambda name: len(real_roots[name]), default=None)
+    return None if name is None else Location(name, real.relative_to(real_roots[name]).as_posix())

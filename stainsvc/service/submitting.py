@@ -11,7 +11,6 @@ from stainsvc.base.errors import InputError, NotFoundError, UsageError, describe
 from stainsvc.catalog import jobs, templates
 from stainsvc.catalog.database import storable
 from stainsvc.catalog.jobs import JobRecord, NewJob
-from stainsvc.catalog.templates import StoredTemplate
 from stainsvc.methods.registry import make_normalizer
 from stainsvc.methods.template import Template
 from stainsvc.service.context import Service
@@ -35,14 +34,9 @@ class Submitted(NamedTuple):
     is_new: bool
 
 
-class FrozenRoute(NamedTuple):
-    route: Route
-    template: StoredTemplate | None
-
-
 def submit(service: Service, submissions: Sequence[Submission], actor: str) -> list[Submitted]:
     """Queue all, or none. Paths are checked against the storage roots, and orders against the plugins."""
-    routes: dict[str, FrozenRoute] = {}
+    routes: dict[str, Route] = {}
     new = []
     for submission in submissions:
         if submission.scanner and not submission.lab:
@@ -62,7 +56,7 @@ def submit(service: Service, submissions: Sequence[Submission], actor: str) -> l
 
 def enqueue(service: Service, new: Sequence[NewJob], actor: str) -> list[Submitted]:
     with service.catalog.writing() as connection:
-        added = [jobs.add(connection, job, actor) for job in new]
+        added = jobs.add_all(connection, new, actor)
         submitted = [Submitted(jobs.get(connection, job_id), is_new) for job_id, is_new in added]
     service.broker.wake(sum(is_new for _, is_new in added))
     return submitted
@@ -73,7 +67,7 @@ def order_of(holder: Order) -> Order:
     return Order.model_validate({name: getattr(holder, name) for name in Order.model_fields})
 
 
-def freeze(service: Service, order: Order, output: Path, actor: str) -> FrozenRoute:
+def freeze(service: Service, order: Order, output: Path, actor: str) -> Route:
     """Check an order, and pin its template to a version. A template file is copied into the catalog."""
     make_normalizer(order.method, order.options)
     stored = None
@@ -83,12 +77,14 @@ def freeze(service: Service, order: Order, output: Path, actor: str) -> FrozenRo
     elif order.template:
         template = Template.load(order.template)
         with service.catalog.writing() as connection:
-            stored = templates.add(connection, f"file-{template.digest[:12]}", template, {"origin": "a file named in an order"}, actor)
+            stored = templates.add(
+                connection, f"file-{template.digest[:12]}", template, {"origin": "a file named in an order"}, actor
+            )
     location = service.storage.locate(output)
     if location is None:
         raise NotFoundError(f"{output} is not one of the service's output folders.")
     pinned = order.model_copy(update={"template": stored and stored.reference})
-    return FrozenRoute(Route(order=pinned, output=location), stored)
+    return Route(order=pinned, output=location)
 
 
 def check_source(storage: Storage, root: str, source: Source) -> str:
@@ -103,7 +99,7 @@ def check_source(storage: Storage, root: str, source: Source) -> str:
         raise InputError(error.filename or source.path, describe(error), "Check the path.") from error
 
 
-def _new_job(service: Service, submission: Submission, frozen: FrozenRoute, actor: str) -> NewJob:
+def _new_job(service: Service, submission: Submission, route: Route, actor: str) -> NewJob:
     storage = service.storage
     location = storage.locate_source(submission.slide)
     given = storage.path_of(location)
@@ -118,8 +114,7 @@ def _new_job(service: Service, submission: Submission, frozen: FrozenRoute, acto
         slide_key=service.catalog.key_for(*slide),
         stamp=stamp,
         name=str(PurePosixPath(slide.path).parent / source.name),
-        request=Request(route=frozen.route).model_dump(mode="json"),
-        template_id=frozen.template.id if frozen.template else None,
+        request=Request(route=route).model_dump(mode="json"),
         priority=submission.priority,
         lab=submission.lab,
         scanner=submission.scanner,

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 import pytest
 
 import stainsvc_worker.steps
-from stainsvc.base.errors import ConflictError
+from stainsvc.base.errors import ConflictError, OutputError
 from stainsvc.catalog import jobs, queue
 from stainsvc.catalog.queue import LeaseLostError
 from stainsvc.catalog.workers import WorkerFacts
+from stainsvc.service.context import Service
+from stainsvc.service.serving import make_folders
 from stainsvc.service.submitting import Submission, submit
 from stainsvc.service.sweeping import clear_spent_staging
 from stainsvc_worker.pulse import Pulse
@@ -28,6 +30,11 @@ def claim(site, worker="w", seconds=60):
     return lease
 
 
+def work(site, lease):
+    facts = WorkerFacts(name="w", host="h", pid=1, threads=1, device="cpu", software="", started_at=datetime.now(UTC))
+    Attempt(site.service, lease, 1, Pulse(site.service, facts)).run()
+
+
 def test_racing_workers_get_each_part_once(site, small):
     submit(site.service, [Submission(slide=str(small))] * 30, "test")
     with ThreadPoolExecutor(6) as pool:
@@ -40,6 +47,16 @@ def test_racing_submissions_with_one_key_make_one_job(site, small):
         assert len(set(pool.map(lambda _: site.submit(small, idempotency_key="k"), range(12)))) == 1
     with pytest.raises(ConflictError, match="another request"):
         site.submit(small, idempotency_key="k", method="reinhard")
+
+
+def test_batches_of_the_same_slides_in_opposite_orders_do_not_deadlock(site):
+    paths = [site.slides / f"{number}.svs" for number in range(40)]
+    for path in paths:
+        path.touch()
+    batch = [Submission(slide=str(path)) for path in paths]
+    with ThreadPoolExecutor(2) as pool:
+        added = list(pool.map(lambda each: submit(site.service, each, "test"), [batch, batch[::-1]]))
+    assert len({job.id for each in added for job, _ in each}) == 80
 
 
 def test_higher_priority_goes_first_then_the_older_job(site, small):
@@ -76,7 +93,6 @@ def test_only_the_last_render_part_adds_the_finish(site, small):
 def test_publishing_is_completed_by_another_worker_wherever_the_first_died(
     site, small, monkeypatch, renames_before_dying
 ):
-    facts = WorkerFacts(name="w", host="h", pid=1, threads=1, device="cpu", software="", started_at=datetime.now(UTC))
     job_id, publish, renamed = site.submit(small), stainsvc_worker.steps.publish, []
 
     def dying(draft, final, spare):
@@ -88,13 +104,42 @@ def test_publishing_is_completed_by_another_worker_wherever_the_first_died(
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
         patch.setattr(stainsvc_worker.steps, "publish", dying)
-        Attempt(site.service, claim(site, seconds=-1), 1, Pulse(site.service, facts)).run()
+        work(site, claim(site, seconds=-1))
     assert (site.job(job_id).state, site.job(job_id).output) == ("publishing", None)
     with pytest.raises(ConflictError):
         write(site, jobs.cancel, job_id, "test")
     small.unlink()  # nothing is rendered again
 
-    Attempt(site.service, claim(site), 1, Pulse(site.service, facts)).run()
+    work(site, claim(site))
     clear_spent_staging(site.service)
     assert read_zarr(site.path(site.job(job_id).output)).shape == (600, 650, 3)
     assert sorted(path.name for path in site.out.iterdir()) == ["small.ome.zarr", "small.qc.json"]
+
+
+def test_a_commit_that_was_made_but_not_confirmed_may_be_repeated(site, small, monkeypatch):
+    job_id, begin = site.submit(small), queue.begin_publishing
+    monkeypatch.setattr(queue, "begin_publishing", lambda *arguments: [begin(*arguments) for _ in range(2)])
+    work(site, claim(site))
+    assert site.job(job_id).state == "done"
+
+
+def test_a_file_that_takes_the_name_while_the_job_runs_is_not_replaced(site, small, monkeypatch):
+    site.submit(small)
+    monkeypatch.setattr(Pulse, "advance", lambda *_: (site.out / "small.ome.zarr").write_text("someone else's"))
+    with pytest.raises(OutputError, match="already exists"):
+        work(site, claim(site))
+    assert (site.out / "small.ome.zarr").read_text() == "someone else's"
+
+
+def test_a_start_makes_no_known_output_folder_on_a_bare_mount_point(site, tmp_path):
+    output = tmp_path / "share" / "normalized"
+    config = site.service.config.model_copy(update={"output": output})
+    make_folders(config)
+    with Service(config) as service:
+        service.register_roots()
+    output.rmdir()
+    make_folders(config)
+    assert not output.exists()
+    (output.parent / "something else").touch()
+    make_folders(config)
+    assert output.is_dir()

@@ -80,3 +80,30 @@ def test_no_spelling_of_a_path_leaves_the_roots(base, steps):
             assert "\0" in steps or not (base / "root").joinpath(*steps).resolve().is_relative_to(base / "root")
         else:
             assert found.resolve().is_relative_to(base / "root")
+
+
+@pytest.mark.parametrize("text", ["output = ''", "roots = ['']", "roots = ['slides=']"])
+def test_an_empty_path_is_refused(tmp_path, text):
+    with pytest.raises(UsageError, match="cannot be empty"):
+        configured(tmp_path, text)
+
+
+def test_a_folder_never_takes_the_name_of_another_that_had_jobs(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    before = Storage(Config(watch=[old / "in"], output=old / "out"), {})
+    places = [before.locate_source(old / "in" / "a.svs"), before.locate(old / "out" / "a.tif")]
+    after = Storage(Config(watch=[new / "in"], output=new / "out"), before.configured)
+    assert list(map(after.path_of, places)) == [old / "in" / "a.svs", old / "out" / "a.tif"]
+    assert after.path_of(after.locate_source(new / "in" / "a.svs")) == new / "in" / "a.svs"
+    with pytest.raises(OutsideRootsError):
+        after.locate_source(old / "in" / "a.svs")
+    moved = Storage(Config(roots=[f"in={new / 'in'}"], output=new / "out"), before.configured)
+    assert moved.path_of(places[0]) == new / "in" / "a.svs"
+
+
+def test_slides_keep_their_places_when_folders_are_reordered_or_put_under_a_root(tmp_path):
+    folders = [tmp_path / "a" / "in", tmp_path / "b" / "in"]
+    before = Storage(Config(watch=folders, output=tmp_path / "out"), {})
+    after = Storage(Config(roots=[tmp_path], watch=folders[::-1], output=tmp_path / "out"), before.configured)
+    assert list(map(after.locate_source, folders)) == list(map(before.locate_source, folders))
+    assert after.locate(tmp_path / "out") == before.locate(tmp_path / "out")

@@ -4,7 +4,7 @@ import hashlib
 import os
 import unicodedata
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from stainsvc.base.errors import OutputError
 from stainsvc.catalog import outputs
@@ -25,14 +25,27 @@ def reserve_name(service: Service, job: JobRecord, folder: Location, recipe: Rec
         output, report = Location(folder.root, stem + writer.suffix), Location(folder.root, stem + SUFFIX)
         path = service.storage.path_of(output)
         is_vacant = not (os.path.lexists(path) or os.path.lexists(service.storage.path_of(report)))
-        may_replace = not os.path.lexists(path)
-        with suppress(Exception):  # whatever the file is, it is not ours
-            may_replace = Provenance.model_validate_json(writer.read_provenance(path)).recipe == recipe
+        may_replace = _may_replace(path, recipe)
         key = service.catalog.key_for(folder.root, unicodedata.normalize("NFC", stem).casefold())
         name = OutputName(key, job.slide_id, digest, folder.root, output.path, report.path)
         with service.catalog.writing() as connection:
             if outputs.reserve(connection, name, is_vacant=is_vacant) and may_replace:
                 return output, report
-    raise OutputError(
-        path, "already exists, and is not from this slide and recipe", "Move it away, then retry the job."
-    )
+    raise _taken(path)
+
+
+def check_still_free(path: Path, recipe: Recipe) -> None:
+    """The catalog's reservation does not keep a person, or the command, from using the name while a job runs."""
+    if not _may_replace(path, recipe):
+        raise _taken(path)
+
+
+def _may_replace(path: Path, recipe: Recipe) -> bool:
+    with suppress(Exception):  # whatever the file is, it is not ours
+        return Provenance.model_validate_json(WRITERS[recipe.format].read_provenance(path)).recipe == recipe
+    return not os.path.lexists(path)
+
+
+def _taken(path: Path) -> OutputError:
+    cause = "already exists, and is not from this slide and recipe"
+    return OutputError(path, cause, "Move it away, then retry the job.")

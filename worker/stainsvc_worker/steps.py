@@ -34,7 +34,7 @@ from stainsvc.slides.geometry import Region
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.sources import Source, source_at
-from stainsvc_worker.naming import reserve_name
+from stainsvc_worker.naming import check_still_free, reserve_name
 from stainsvc_worker.plan import Plan, Rendered, Staged, load_prepared, save_prepared
 from stainsvc_worker.pulse import Pulse
 
@@ -136,6 +136,8 @@ class Attempt:
 
     def _publish(self, report: Report, folder: Path, output: Location, report_at: Location) -> None:
         is_held = report.output is None
+        if not is_held:
+            check_still_free(self._service.storage.path_of(output), report.recipe)
         keeps_earlier = is_held and self._service.storage.path_of(output).exists()  # a result, with its own report
         staged = Staged(
             folder=self._staging._replace(path=f"{self._staging.path}/{folder.name}"),

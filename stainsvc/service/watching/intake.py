@@ -101,7 +101,6 @@ class Intake:
             stamp=found.stamp,
             name=storable(str(source.name)),
             request=routed.request.model_dump(mode="json"),
-            template_id=routed.template_id,
             priority=self._folder.priority,
             lab=self._folder.lab,
             scanner=self._folder.scanner,

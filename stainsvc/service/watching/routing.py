@@ -19,7 +19,6 @@ class _Choice(NamedTuple):
 
 class Routed(NamedTuple):
     request: Request
-    template_id: int | None
     fills_damage: bool
     """Whatever its stain."""
 
@@ -48,17 +47,13 @@ class Router:
         choices = self._choices(path)
         wanted = [choice for choice in choices.values() if choice]
         usual = max(wanted, key=wanted.count)
-        frozen = freeze(self._service, *usual, self._actor)
+        route = freeze(self._service, *usual, self._actor)
         by_stain = {
-            stain: choice and freeze(self._service, *choice, self._actor).route
+            stain: choice and freeze(self._service, *choice, self._actor)
             for stain, choice in choices.items()
             if choice != usual
         }
-        return Routed(
-            Request(route=frozen.route, by_stain=by_stain),
-            frozen.template.id if frozen.template else None,
-            all(choice.order.fill_damage for choice in wanted),
-        )
+        return Routed(Request(route=route, by_stain=by_stain), all(choice.order.fill_damage for choice in wanted))
 
     def _choices(self, path: str) -> dict[StainName, _Choice | None]:
         """For each stain that the slide may turn out to have. None skips it."""

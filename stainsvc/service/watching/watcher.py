@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from stainsvc.base.errors import UnavailableError, describe
 from stainsvc.base.logs import log
@@ -15,7 +14,7 @@ from stainsvc.catalog.database import now, storable
 from stainsvc.catalog.watches import WatchRecord
 from stainsvc.service.config import WatchedFolder
 from stainsvc.service.context import Service
-from stainsvc.service.storage import output_folders
+from stainsvc.service.storage import has_live_parent, output_folders
 from stainsvc.service.watching.found import FileState, Found
 from stainsvc.service.watching.intake import Intake, is_dealt_with, is_only_touched
 from stainsvc.service.watching.listing import Lister
@@ -56,7 +55,7 @@ class Watcher:
         """If it is missing, unless that could hide a share that is not mounted."""
         folder = self._folder.path
         with suppress(OSError):  # it exists, or each scan will report it
-            if not self._status.slides and (folder.parent == Path.cwd() or any(folder.parent.iterdir())):
+            if not self._status.slides and has_live_parent(folder):
                 folder.mkdir()
                 log("folder_created", watch=self._status.name)
 
