@@ -1,0 +1,172 @@
+"""Time the service on SQLite: the queue beside the command, start-up delay, a large catalog, scans and memory.
+
+python -m benchmarks.service [SUITE...] [--source SLIDE]
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import psutil
+from sqlalchemy import insert, select
+
+from benchmarks.run import THREADS, WORK, ours
+from benchmarks.slides import base_picture, make_slide
+from stainsvc.catalog import tables
+from stainsvc.service.watching import Watcher
+from stainsvc.service.watching.listing import Lister
+from stainsvc.slides.synthetic import write_slide
+from tests.service.servers import Postgres, Redis, listens, wait_for
+from tests.service.site import Site
+
+
+@contextmanager
+def serving(**settings):
+    folder = WORK / "site"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    site = Site(folder, threads=int(THREADS), **settings)
+    try:
+        site.start("serve")
+        wait_for(lambda: listens(site.service.config.port) and len(site.workers()) == site.service.config.workers)
+        headers = {"Authorization": f"Bearer {(site.home / 'token').read_text().strip()}"}
+        with httpx.Client(base_url=f"{site.url}/api/v1", headers=headers, trust_env=False, timeout=60) as client:
+            time.sleep(2)
+            yield site, client
+    finally:
+        site.close()
+        shutil.rmtree(folder)
+
+
+def run_job(site, client, slide, **order):
+    return site.ended(client.post("/jobs", json={"slide": str(slide), **order}).raise_for_status().json()["id"])
+
+
+def milliseconds(seconds):
+    return f"median {1000 * statistics.median(seconds):.0f} ms, worst {1000 * max(seconds):.0f} ms"
+
+
+def queue(picture, folder):
+    slide = make_slide(folder / "1gp.svs", picture, 1)
+    with serving() as (site, client):
+        os.link(slide, site.slides / slide.name)
+        for format in ("zarr", "tiff"):
+            direct, queued = [], []
+            for _ in range(3):
+                direct.append(ours(slide, "--format", format, "--levels", "halve")().seconds)
+                job = run_job(site, client, site.slides / slide.name, format=format, levels="halve")
+                queued.append((job.ended_at - job.created_at).total_seconds())
+                output = site.path(job.output)
+                shutil.rmtree(output) if output.is_dir() else output.unlink()
+            direct, queued = statistics.median(direct), statistics.median(queued)
+            print(f"1 gigapixel to {format}: queue {queued:.2f} s, command {direct:.2f} s, ratio {queued / direct:.2f}")
+
+
+def many(picture, folder):
+    with serving() as (site, client):
+        write_slide(site.slides / "0.svs", picture[900:2100, 600:1800])
+        for number in range(1, 500):
+            os.link(site.slides / "0.svs", site.slides / f"{number}.svs")
+        idle = [time.sleep(0.37) or run_job(site, client, site.slides / f"{number}.svs") for number in range(10)]
+        print(
+            "An idle service starts a job:",
+            milliseconds([(job.started_at - job.created_at).total_seconds() for job in idle]),
+        )
+        worker, started, memory = psutil.Process(site.workers()[0].pid), time.perf_counter(), {}
+        ids = [site.submit(site.slides / f"{number}.svs") for number in range(500)]
+        for count in (50, 100, 250, 500):
+            site.ended(ids[count - 1])
+            memory[count] = round(max(time.sleep(0.02) or worker.memory_info().rss for _ in range(20)) / 1e6)
+        print(f"500 slides of 1.4 megapixels: {time.perf_counter() - started:.0f} s; worker's MB by slide: {memory}")
+
+
+def million(picture, folder):
+    postgres, redis = Postgres(), Redis()
+    postgres.start(), redis.start()
+    try:
+        for name, urls in [
+            ("SQLite", {}),
+            ("PostgreSQL", {"database_url": postgres.new_database(), "broker_url": redis.url}),
+        ]:
+            with serving(workers=0, **urls) as (site, client):
+                write_slide(site.slides / "a.svs", picture[:600, :600])
+                _add_jobs(site, site.submit(site.slides / "a.svs", lab="north"), 1_000_000)
+                slide = {"slide": str(site.slides / "a.svs")}
+                calls = {"POST /jobs": lambda client=client, slide=slide: client.post("/jobs", json=slide)}
+                for query in ("", "?state=failed", "?state=done", "?verdict=review", "?lab=north", "?reference=R-17"):
+                    calls[f"GET /jobs{query}"] = lambda client=client, query=query: client.get(f"/jobs{query}")
+                for label, call in calls.items():
+                    print(f"A million jobs, {name}, {label}:", milliseconds([_seconds(call) for _ in range(21)][1:]))
+    finally:
+        postgres.stop(), postgres.remove(), redis.stop()
+
+
+def scan(picture, folder):
+    with serving(workers=0) as (site, _):
+        for number in range(100_000):
+            if number % 1000 == 0:
+                (day := site.slides / str(number)).mkdir()
+            (day / f"{number}.svs").write_bytes(b"known")
+        site.configure(watch=[site.slides])  # for this process: the running server does not watch
+        service, now = site.service, datetime.now(UTC)
+        known = [
+            {"key": service.catalog.key_for(*found.location), **found.location._asdict(), "used_at": now}
+            | {"watched_stamp": found.stamp, "watched_ctimes": found.ctimes}
+            for found in Lister(service.storage, site.slides, []).list().slides
+        ]
+        with service.catalog.writing() as connection:
+            connection.execute(insert(tables.slides), known)
+        watcher = Watcher(service, service.config.watch[0], "slides")
+        first, *later = (watcher.scan() for _ in range(4))
+        again = statistics.median(record.scan_seconds for record in later)
+        print(f"A scan of {first.slides:,} known files: {first.scan_seconds:.1f} s after a restart, then {again:.1f} s")
+
+
+def _seconds(call):
+    started = time.perf_counter()
+    call().raise_for_status()
+    return time.perf_counter() - started
+
+
+def _add_jobs(site, like, count):
+    """Copies of one job, as if they had ended over the past year."""
+    with site.service.catalog.writing() as connection:
+        job = dict(connection.execute(select(tables.jobs).filter_by(id=like)).mappings().one())
+    del job["id"]
+    for first in range(0, count, 20_000):
+        changes = [
+            {
+                "state": "done" if number % 1000 else "failed",
+                "verdict": "pass" if number % 20 else "review",
+                "reference": f"R-{number}",
+                "created_at": job["created_at"] - timedelta(seconds=30 * (count - number)),
+            }
+            for number in range(first, first + 20_000)
+        ]
+        with site.service.catalog.writing() as connection:
+            connection.execute(insert(tables.jobs), [job | change for change in changes])
+    if not site.service.catalog.file:  # as autovacuum would have, over that year
+        with site.service.catalog.writing() as connection:
+            connection.exec_driver_sql("ANALYZE")
+
+
+def main():
+    suites = {suite.__name__: suite for suite in (queue, many, million, scan)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)}; default: all")
+    parser.add_argument("--source", type=Path, help="a small real slide to build on, in place of generated tissue")
+    arguments = parser.parse_args()
+    folder = WORK / (arguments.source.stem if arguments.source else "generated")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments.suites or suites:
+        suites[name](base_picture(arguments.source), folder)
+
+
+if __name__ == "__main__":
+    main()
