@@ -7,7 +7,7 @@ from sqlalchemy import delete, or_, select
 from stainsvc.base.choices import State
 from stainsvc.catalog.database import Connection, upsert
 from stainsvc.catalog.places import Location
-from stainsvc.catalog.tables import jobs, output_names, slides, stagings
+from stainsvc.catalog.tables import jobs, measures, output_names, slides, stagings
 
 
 class OutputName(NamedTuple):
@@ -32,6 +32,15 @@ def reserve(connection: Connection, name: OutputName, *, is_vacant: bool) -> boo
         connection.execute(upsert(connection, output_names).values(name._asdict()).on_conflict_do_nothing())
     owner = select(output_names.c.slide_id, output_names.c.recipe_digest).where(output_names.c.key == name.key)
     return connection.execute(owner).first() == (name.slide_id, name.recipe_digest)
+
+
+def is_overtaken(connection: Connection, job_id: int) -> bool:
+    """Of a job that is publishing: whether one that began publishing after it has a result under the same name."""
+    named = select(jobs.c.slide_id, jobs.c.output_root, jobs.c.report_path, measures.c.at).join_from(jobs, measures)
+    slide_id, root, report_path, began_at = connection.execute(named.where(jobs.c.id == job_id)).one()
+    same_name = (jobs.c.slide_id == slide_id) & (jobs.c.output_root == root) & (jobs.c.report_path == report_path)
+    later = named.where(same_name, jobs.c.state == State.DONE, measures.c.at > began_at)
+    return connection.execute(later.limit(1)).first() is not None
 
 
 def note_staging(connection: Connection, folder: StagingFolder) -> None:

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 
@@ -14,6 +15,7 @@ from stainsvc.service.context import Service
 from stainsvc.service.serving import make_folders
 from stainsvc.service.submitting import Submission, submit
 from stainsvc.service.sweeping import clear_spent_staging
+from stainsvc.slides.synthetic import write_slide
 from stainsvc_worker.pulse import Pulse
 from stainsvc_worker.steps import Attempt
 from tests.scans import read_zarr
@@ -143,3 +145,17 @@ def test_a_start_makes_no_known_output_folder_on_a_bare_mount_point(site, tmp_pa
     (output.parent / "something else").touch()
     make_folders(config)
     assert output.is_dir()
+
+
+def test_an_interrupted_job_does_not_publish_over_the_result_of_a_newer_slide(site, small, picture, monkeypatch):
+    old, lease = site.submit(small), claim(site)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr(stainsvc_worker.steps, "publish", Mock(side_effect=SystemExit))
+        work(site, lease)
+    write_slide(small, picture[300:800, 350:900])
+    new = site.submit(small)
+    work(site, claim(site))
+    write(site, queue.abandon, "w", "it was killed")
+    work(site, claim(site))
+    assert site.job(old).output == site.job(new).output
+    assert read_zarr(site.path(site.job(new).output)).shape == (500, 550, 3)

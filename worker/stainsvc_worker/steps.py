@@ -60,7 +60,10 @@ class Attempt:
 
     def run(self) -> None:
         if self.record.state is State.PUBLISHING:  # a worker died between the renames
-            self._rename(Staged.model_validate(self._own_results[0]))
+            staged = Staged.model_validate(self._own_results[0])
+            with self._service.catalog.reading() as connection:  # its slide may have been replaced and done since
+                is_overtaken = outputs.is_overtaken(connection, self._lease.job_id)
+            self._rename(staged, replace=not is_overtaken)
         elif self._plan is None:
             self._prepare()
         elif self._lease.step == "render":
@@ -154,13 +157,13 @@ class Attempt:
         )
         self._rename(staged)
 
-    def _rename(self, staged: Staged) -> None:
+    def _rename(self, staged: Staged, *, replace: bool = True) -> None:
         """May be repeated: what has left the staging folder has its name already."""
         storage = self._service.storage
         storage.check_present(staged.folder.root)
         folder = storage.path_of(staged.folder)
         for draft, final in [(folder / _DRAFT, staged.output), (folder / _REPORT, staged.report)]:
-            if final and (draft.exists() or not storage.path_of(final).exists()):
+            if final and ((replace and draft.exists()) or not storage.path_of(final).exists()):
                 publish(draft, storage.path_of(final), spare=folder / f"replaced-{self._lease.token}")
         state = State.HELD if staged.is_held else State.DONE
         self._pulse.write(lambda connection: queue.end_job(connection, self._lease, state))
