@@ -37,7 +37,9 @@ class Storage:
         given = Path(path)
         if not given.is_absolute() and given.parts and given.parts[0] in self._sources:
             given = self._sources[given.parts[0]].joinpath(*given.parts[1:])
-        location = _locate(given, self._sources) if given.is_absolute() and "\0" not in str(path) else None
+        is_allowed = given.is_absolute() and "\0" not in str(path) and _locate(given, self._sources)
+        # Among the output folders too, so that a result has the same place when it is submitted as a slide.
+        location = _locate(given, self.configured) if is_allowed else None
         if location is None:
             roots = ", ".join(map(str, self._sources.values())) or "there are none; start the service with --root"
             raise OutsideRootsError(f"{path}: is outside the storage roots ({roots}). Give an absolute path in one.")
