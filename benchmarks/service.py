@@ -22,7 +22,7 @@ from stainsvc.catalog import tables
 from stainsvc.service.watching import Watcher
 from stainsvc.service.watching.listing import Lister
 from stainsvc.slides.synthetic import write_slide
-from tests.service.servers import Postgres, Redis, listens, wait_for
+from tests.service.servers import Postgres, Redis, wait_for
 from tests.service.site import Site
 
 
@@ -34,7 +34,7 @@ def serving(**settings):
     site = Site(folder, threads=int(THREADS), **settings)
     try:
         site.start("serve")
-        wait_for(lambda: listens(site.service.config.port) and len(site.workers()) == site.service.config.workers)
+        wait_for(lambda: (site.home / "url").exists() and len(site.workers()) == site.service.config.workers)
         headers = {"Authorization": f"Bearer {(site.home / 'token').read_text().strip()}"}
         with httpx.Client(base_url=f"{site.url}/api/v1", headers=headers, trust_env=False, timeout=60) as client:
             time.sleep(2)

@@ -107,7 +107,7 @@ def get(connection: Connection, job_id: int) -> JobRecord:
 
 def add(connection: Connection, new: NewJob, actor: str) -> tuple[int, bool]:
     """Queue a job. Returns its id, and False if its idempotency key already had one."""
-    if earlier := _with_same_key(connection, new):
+    if earlier := with_same_key(connection, new.idempotency_key, new.submission_digest):
         return earlier, False
     slide_id = _take_slide(connection, new)
     lab_id, scanner_id = lab_and_scanner(connection, new.lab, new.scanner)
@@ -117,7 +117,7 @@ def add(connection: Connection, new: NewJob, actor: str) -> tuple[int, bool]:
     values |= {"state": State.QUEUED, "run": 1, "progress": 0, "created_at": now()}
     job_id = connection.scalar(upsert(connection, jobs).values(values).on_conflict_do_nothing().returning(jobs.c.id))
     if job_id is None:  # the same key, from a request that overtook this one
-        return _with_same_key(connection, new) or 0, False
+        return with_same_key(connection, new.idempotency_key, new.submission_digest) or 0, False
     add_parts(connection, lock(connection, job_id), "prepare")
     events.record(connection, actor, "submitted", job_id)
     return job_id, True
@@ -127,6 +127,17 @@ def add_all(connection: Connection, batch: Sequence[NewJob], actor: str) -> list
     if len(batch) > 1:  # two batches that lock the same slides in different orders would deadlock
         take_turn(connection)
     return [add(connection, new, actor) for new in batch]
+
+
+def with_same_key(connection: Connection, key: str | None, submission_digest: str | None) -> int | None:
+    """The job that this idempotency key already has."""
+    if key is None:
+        return None
+    query = select(jobs.c.id, jobs.c.submission_digest).where(jobs.c.idempotency_key == key)
+    earlier = connection.execute(query).first()
+    if earlier and earlier.submission_digest != submission_digest:
+        raise ConflictError(f"That idempotency key was used for another request, job {earlier.id}. Use a new key.")
+    return int(earlier.id) if earlier else None
 
 
 def cancel(connection: Connection, job_id: int, actor: str) -> None:
@@ -198,16 +209,6 @@ def _run_again(connection: Connection, job: Row[Any], **values: object) -> None:
     change(connection, job.id, state=State.QUEUED, run=job.run + 1, progress=0, **cleared, **values)
     connection.execute(delete(measures).where(measures.c.job_id == job.id))
     add_parts(connection, lock(connection, job.id), "prepare")
-
-
-def _with_same_key(connection: Connection, new: NewJob) -> int | None:
-    if new.idempotency_key is None:
-        return None
-    query = select(jobs.c.id, jobs.c.submission_digest).where(jobs.c.idempotency_key == new.idempotency_key)
-    earlier = connection.execute(query).first()
-    if earlier and earlier.submission_digest != new.submission_digest:
-        raise ConflictError(f"That idempotency key was used for another request, job {earlier.id}. Use a new key.")
-    return int(earlier.id) if earlier else None
 
 
 def _take_slide(connection: Connection, new: NewJob) -> int:

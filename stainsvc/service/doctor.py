@@ -101,12 +101,13 @@ def _storage_checks(config: Config, folders: _Folders) -> list[_Check]:
     if registered and not config.output and config.output_folder not in registered.values():
         outputs.remove(config.output_folder)  # the server was given another, as a flag
         configured = {name: path for name, path in configured.items() if path != config.output_folder}
-    roots = registered | configured
+    roots = {name: path for name, path in registered.items() if path not in configured.values()} | configured
     outputs += sorted({roots[root] / path for root, path in folders.written_to if root in roots} - set(outputs))
     checks: list[_Check] = [
         ("root", str(path), partial(host_checks.check_root, name, path))
         for name, path in roots.items()
-        if path not in outputs
+        # The catalog also remembers roots that were given up, which only the server's settings can tell apart.
+        if path not in outputs and (name in configured or not config.watch)
     ]
     return checks + [("output", str(folder), partial(host_checks.check_output, folder)) for folder in outputs]
 

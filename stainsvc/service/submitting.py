@@ -37,8 +37,9 @@ class Submitted(NamedTuple):
 def submit(service: Service, submissions: Sequence[Submission], actor: str) -> list[Submitted]:
     """Queue all, or none. Paths are checked against the storage roots, and orders against the plugins."""
     routes: dict[str, Route] = {}
+    repeated = _repeated(service, submissions, actor)
     new = []
-    for submission in submissions:
+    for submission in (each for index, each in enumerate(submissions) if index not in repeated):
         if submission.scanner and not submission.lab:
             raise UsageError("A scanner belongs to a lab. Name the lab too.")
         order = order_of(submission)
@@ -51,7 +52,8 @@ def submit(service: Service, submissions: Sequence[Submission], actor: str) -> l
             except InputError as error:  # a bad template is wrong for every slide alike
                 raise UsageError(str(error)) from error
         new.append(_new_job(service, submission, routes[key], actor))
-    return enqueue(service, new, actor)
+    queued = iter(enqueue(service, new, actor))
+    return [repeated.get(index) or next(queued) for index in range(len(submissions))]
 
 
 def enqueue(service: Service, new: Sequence[NewJob], actor: str) -> list[Submitted]:
@@ -99,6 +101,21 @@ def check_source(storage: Storage, root: str, source: Source) -> str:
         raise InputError(error.filename or source.path, describe(error), "Check the path.") from error
 
 
+def _repeated(service: Service, submissions: Sequence[Submission], actor: str) -> dict[int, Submitted]:
+    """By position. They are answered unchecked, since their slides may have been archived by now."""
+    with service.catalog.reading() as connection:
+        ids = [jobs.with_same_key(connection, *_key_and_digest(service, each, actor)) for each in submissions]
+        return {index: Submitted(jobs.get(connection, job_id), False) for index, job_id in enumerate(ids) if job_id}
+
+
+def _key_and_digest(service: Service, submission: Submission, actor: str) -> tuple[str | None, str | None]:
+    """Hashed, as both may hold a patient's name. Each sender has keys of its own."""
+    if submission.idempotency_key is None:
+        return None, None
+    asked = json.dumps(submission.model_dump(mode="json"), sort_keys=True)
+    return service.catalog.key_for(actor, submission.idempotency_key), service.catalog.key_for(actor, asked)
+
+
 def _new_job(service: Service, submission: Submission, route: Route, actor: str) -> NewJob:
     storage = service.storage
     location = storage.locate_source(submission.slide)
@@ -107,8 +124,8 @@ def _new_job(service: Service, submission: Submission, route: Route, actor: str)
     stamp = check_source(storage, location.root, source)
     if source.files == (given,) and given.is_dir():
         raise InputError(given, "is a folder, not a slide", "Submit the slides in it.")
-    slide, key = storage.locate_source(source.path), submission.idempotency_key
-    asked = json.dumps(submission.model_dump(mode="json"), sort_keys=True)
+    slide = storage.locate_source(source.path)
+    key, digest = _key_and_digest(service, submission, actor)
     return NewJob(
         slide=slide,
         slide_key=service.catalog.key_for(*slide),
@@ -119,8 +136,7 @@ def _new_job(service: Service, submission: Submission, route: Route, actor: str)
         lab=submission.lab,
         scanner=submission.scanner,
         reference=submission.reference,
-        # Hashed, as both may hold a patient's name. Each sender has keys of its own.
-        idempotency_key=key and service.catalog.key_for(actor, key),
-        submission_digest=key and service.catalog.key_for(actor, asked),
+        idempotency_key=key,
+        submission_digest=digest,
         remake=submission.remake,
     )

@@ -49,6 +49,8 @@ def test_racing_submissions_with_one_key_make_one_job(site, small):
         assert len(set(pool.map(lambda _: site.submit(small, idempotency_key="k"), range(12)))) == 1
     with pytest.raises(ConflictError, match="another request"):
         site.submit(small, idempotency_key="k", method="reinhard")
+    small.unlink()
+    assert site.job(site.submit(small, idempotency_key="k")).state == "queued"
 
 
 def test_batches_of_the_same_slides_in_opposite_orders_do_not_deadlock(site):

@@ -32,6 +32,9 @@ _ORPHAN_SECONDS = 30  # to stop by itself, after which there may be no superviso
 
 def main() -> None:
     orders = json.loads(sys.stdin.readline())
+    # On Windows, waiting on standard input itself would block every library that loads afterwards.
+    lifeline = os.dup(sys.stdin.fileno())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     config = Config.model_validate(orders["config"])
     start_logging(config.log_level)
     warnings.simplefilter("ignore", SecurityWarning)  # about root and pickle; messages here are empty JSON
@@ -49,7 +52,7 @@ def main() -> None:
         app.task(name=TASK)(look_for_work)
         signals.setup_logging.connect(lambda **_: None, weak=False)  # which tells Celery to leave ours alone
         signals.worker_shutting_down.connect(lambda **_: pulse.stopping.set(), weak=False)
-        threading.Thread(target=_stop_at_end_of_input, args=[pulse], daemon=True).start()
+        threading.Thread(target=_stop_at_end_of_input, args=[lifeline, pulse], daemon=True).start()
         load_kernels()
         with repeating("pulse", BEAT_SECONDS, pulse.beat):
             log("worker_started", worker=facts.name, threads=facts.threads, device=facts.device)
@@ -58,8 +61,8 @@ def main() -> None:
             app.Worker(hostname=facts.name, pool="solo", concurrency=1, quiet=True, **alone).start()
 
 
-def _stop_at_end_of_input(pulse: Pulse) -> None:
-    while os.read(sys.stdin.fileno(), 1):  # not sys.stdin, whose lock this thread would hold at exit
+def _stop_at_end_of_input(lifeline: int, pulse: Pulse) -> None:
+    while os.read(lifeline, 1):
         pass
     pulse.stopping.set()
     signal.raise_signal(signal.SIGTERM)

@@ -104,6 +104,8 @@ def _fate(status: int, stall_seconds: float) -> str:
     if status >= 0:
         return f"exited with status {status}"
     name = signal.Signals(-status).name
+    if name in ("SIGTERM", "SIGINT", "SIGHUP"):
+        return f"was stopped ({name})"
     return (
         "was killed, perhaps for lack of memory (SIGKILL)" if name == "SIGKILL" else f"crashed in native code ({name})"
     )
