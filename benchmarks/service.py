@@ -7,6 +7,7 @@ import argparse
 import os
 import shutil
 import statistics
+import tempfile
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -28,9 +29,7 @@ from tests.service.site import Site
 
 @contextmanager
 def serving(**settings):
-    folder = WORK / "site"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    folder = Path(tempfile.mkdtemp(dir=WORK))
     site = Site(folder, threads=int(THREADS), **settings)
     try:
         site.start("serve")

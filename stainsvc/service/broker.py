@@ -44,7 +44,8 @@ class Broker:
         )
         if self._file:
             options: dict[str, object] = {"connect_args": {"timeout": 30}}
-            self.app.conf.update(broker_url=f"sqla+sqlite:///{self._file.as_posix()}", broker_transport_options=options)
+            self.app.conf.update(broker_url=f"sqlite:///{self._file.as_posix()}", broker_transport_options=options)
+            # With the usual "sqla+" before the address, kombu would ignore this.
             self.app.conf.broker_transport = f"{__name__}:{QuickSqlTransport.__name__}"
         elif str(config.broker_url).startswith(("redis://", "rediss://", "redis+socket://")):
             options = {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}

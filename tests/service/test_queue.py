@@ -1,6 +1,8 @@
 """The rules of the queue, on both databases, with the test in the workers' place."""
 
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 from unittest.mock import Mock
 
@@ -11,6 +13,8 @@ from stainsvc.base.errors import ConflictError, OutputError
 from stainsvc.catalog import jobs, queue
 from stainsvc.catalog.queue import LeaseLostError
 from stainsvc.catalog.workers import WorkerFacts
+from stainsvc.service.broker import TASK, Broker
+from stainsvc.service.config import Config
 from stainsvc.service.context import Service
 from stainsvc.service.serving import make_folders
 from stainsvc.service.submitting import Submission, submit
@@ -161,3 +165,19 @@ def test_an_interrupted_job_does_not_publish_over_the_result_of_a_newer_slide(si
     work(site, claim(site))
     assert site.job(old).output == site.job(new).output
     assert read_zarr(site.path(site.job(new).output)).shape == (500, 550, 3)
+
+
+def test_the_embedded_broker_is_polled_quickly_and_keeps_no_delivered_messages(tmp_path):
+    broker = Broker(Config(home=tmp_path), "uid")
+    broker.create()
+    broker.wake(3)
+    broker.close()
+    with (
+        broker.app.connection_for_read() as connection,
+        connection.SimpleQueue("stainsvc-uid", no_ack=True) as messages,
+    ):
+        assert connection.transport.polling_interval == 0.1
+        assert [messages.get_nowait().headers["task"] for _ in range(2)] == [TASK] * 2
+    broker.prune()
+    with closing(sqlite3.connect(tmp_path / "broker.db")) as database:
+        assert database.execute("SELECT count(*) FROM kombu_message").fetchone() == (1,)
