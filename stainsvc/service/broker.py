@@ -49,6 +49,8 @@ class Broker:
             self.app.conf.broker_transport = f"{__name__}:{QuickSqlTransport.__name__}"
         elif str(config.broker_url).startswith(("redis://", "rediss://", "redis+socket://")):
             options = {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}
+            # Otherwise an acknowledgement is a call to Redis, and a worker whose call fails never listens again.
+            options["ack_emulation"] = False
             self.app.conf.update(broker_url=config.broker_url, broker_transport_options=options)
         else:
             raise UsageError("broker_url must be a Redis address, such as redis://HOST:6379/0.")

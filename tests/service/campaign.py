@@ -91,17 +91,17 @@ class Campaign:
             wait_for(submit)
 
     def kill_worker(self):
-        process, job_id = self.catch_worker()
+        process, part = self.catch_worker()
         process.kill()
-        self.time_recovery(job_id)
+        self.time_recovery(part)
 
     def kill_machine(self):
         """With its supervisor gone too, only the lease can free the part."""
-        process, job_id = self.catch_worker()
+        process, part = self.catch_worker()
         index = self.machines.index(process.parent())
         kill_tree(self.machines[index])
         self.machines[index] = self.site.start("worker")
-        self.time_recovery(job_id)
+        self.time_recovery(part)
 
     def freeze_worker(self):
         process, _ = self.catch_worker()
@@ -133,17 +133,15 @@ class Campaign:
         ballast.unlink()
 
     def catch_worker(self):
-        """A worker, suspended in the middle of a part, and its job. If all are idle, a spare slide is sent."""
+        """A worker, suspended in the middle of a part, and that part. If all are idle, a spare slide is sent."""
 
         def caught():
             with suppress(UnavailableError, psutil.NoSuchProcess):
                 for worker in self.site.workers():
                     if worker.job_id and (process := psutil.Process(worker.pid)).parent() in self.machines:
                         process.suspend()
-                        if now := [
-                            each.job_id for each in self.site.workers() if each.pid == worker.pid and each.job_id
-                        ]:
-                            return process, now[0]
+                        if leased := [part for part in self.parts(worker=worker.name) if part.lease]:
+                            return process, leased[0]
                         process.resume()
                 if all(job.state.has_ended for job in self.jobs()):
                     self.deliver(next(self.spares), self.originals[0])
@@ -151,16 +149,15 @@ class Campaign:
 
         return wait_for(caught)
 
-    def time_recovery(self, job_id):
+    def time_recovery(self, lost):
         started = time.monotonic()
-
-        def has_moved():
-            with suppress(UnavailableError), self.site.service.catalog.reading() as connection:
-                parts = connection.execute(select(tables.parts).filter_by(job_id=job_id)).all()
-                return any(part.attempts > 1 for part in parts) or all(part.ended_at for part in parts)
-
-        wait_for(has_moved)
+        wait_for(lambda: any(part.ended_at or part.lease not in (None, lost.lease) for part in self.parts(id=lost.id)))
         self.recoveries.append(time.monotonic() - started)
+
+    def parts(self, **conditions):
+        with suppress(UnavailableError), self.site.service.catalog.reading() as connection:
+            return connection.execute(select(tables.parts).filter_by(**conditions)).all()
+        return []
 
     def jobs(self):
         with suppress(UnavailableError), self.site.service.catalog.reading() as connection:

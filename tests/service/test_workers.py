@@ -7,13 +7,15 @@ import sys
 import numpy as np
 import psutil
 import pytest
+from redis import Redis as RedisClient
 
 import stainsvc
 from stainsvc.base.choices import State
 from stainsvc.catalog import events, jobs, templates
 from stainsvc.slides.synthetic import write_slide
 from tests.scans import LAB_A, LAB_B, all_bytes, scan
-from tests.service.servers import wait_for
+from tests.service.servers import Redis, wait_for
+from tests.service.site import Site
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -173,3 +175,28 @@ def test_a_link_that_is_turned_outside_after_submitting_is_not_followed(site, sm
     small.symlink_to(small.rename(tmp_path / "secret.svs"))
     site.start_workers()
     assert "outside the storage roots" in site.ended(job_id).error
+
+
+def test_a_worker_goes_on_without_redis_and_listens_again_once_it_is_back(tmp_path, picture, awkward):
+    redis = Redis()
+    redis.start()
+    site = Site(tmp_path, broker_url=redis.url)
+
+    def is_listened_to():
+        with RedisClient.from_url(redis.url) as client:
+            return any(other["cmd"] == "brpop" for other in client.client_list())
+
+    try:
+        write_slide(site.slides / "a.svs", picture)
+        site.start_workers(1, "--threads", 1)
+        wait_for(is_listened_to)
+        first = site.submit(site.slides / "a.svs", **slow(0.5))
+        wait_for(lambda: site.job(first).state == "running")
+        redis.stop()
+        assert site.ended(first).state == "done"
+        assert site.ended(site.submit(site.slides / "a.svs")).state == "done"
+        redis.start()
+        wait_for(is_listened_to)
+    finally:
+        site.close()
+        redis.stop()

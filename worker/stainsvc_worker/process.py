@@ -27,6 +27,7 @@ from stainsvc.service.context import Service
 from stainsvc_worker.pulse import BEAT_SECONDS, Pulse
 from stainsvc_worker.tasks import Worker
 
+_LOOK_SECONDS = 10
 _ORPHAN_SECONDS = 30  # to stop by itself, after which there may be no supervisor left to kill it
 
 
@@ -54,9 +55,8 @@ def main() -> None:
         signals.worker_shutting_down.connect(lambda **_: pulse.stopping.set(), weak=False)
         threading.Thread(target=_stop_at_end_of_input, args=[lifeline, pulse], daemon=True).start()
         load_kernels()
-        with repeating("pulse", BEAT_SECONDS, pulse.beat):
+        with repeating("pulse", BEAT_SECONDS, pulse.beat), repeating("look", _LOOK_SECONDS, worker.look_unasked):
             log("worker_started", worker=facts.name, threads=facts.threads, device=facts.device)
-            service.broker.wake()
             alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
             app.Worker(hostname=facts.name, pool="solo", concurrency=1, quiet=True, **alone).start()
 

@@ -1,6 +1,7 @@
 """The one task: claim parts and do them, until none is free."""
 
 import logging
+import threading
 import time
 from contextlib import suppress
 
@@ -21,9 +22,18 @@ _WAIT_SECONDS = 5  # before trying again for a share that is away
 class Worker:
     def __init__(self, service: Service, name: str, threads: int, pulse: Pulse) -> None:
         self._service, self._name, self._threads, self._pulse = service, name, threads, pulse
+        self._looking = threading.Lock()
+
+    def look_unasked(self) -> None:
+        """For when no message comes, because the broker is down or Celery has stopped listening to it."""
+        if not self._looking.locked():
+            with self._service.catalog.reading() as connection:
+                is_work_waiting = queue.count_free(connection, limit=1)
+            if is_work_waiting:
+                self.look_for_work()
 
     def look_for_work(self) -> None:
-        with suppress(UnavailableError):  # the sweep calls again once the database is back
+        with self._looking, suppress(UnavailableError):  # the sweep calls again once the database is back
             while not self._pulse.stopping.is_set():
                 with self._service.catalog.writing() as connection:
                     lease = queue.claim(connection, self._name, self._service.config.lease_seconds)
