@@ -26,7 +26,7 @@ from stainsvc.base.compiled import kernel
 from stainsvc.base.errors import PluginError
 
 _COLOR = np.uint32(0x00FFFFFF)
-_PIXELS_BEFORE_TABLE = 300_000  # up to here, evaluating every pixel beats setting up the table
+_PIXELS_BEFORE_TABLE = 400_000  # up to here, which covers all that QC maps, evaluating beats setting up the table
 _PIXELS_PER_PASS = 1 << 20  # bounds the list of misses
 _COLORS_PER_CALL = 1 << 13  # keeps the function's temporaries in the processor's cache
 
