@@ -12,6 +12,7 @@ from stainsvc.color.colormap import ColorMap, GlassMap
 from stainsvc.pipeline.job import Job, SharedFit
 from stainsvc.qc import rules
 from stainsvc.qc.measures import Measures, measure
+from stainsvc.slides.geometry import ceil_div
 from stainsvc.slides.sample import Sample, pool_samples, sample_slide
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.sources import Source
@@ -68,7 +69,7 @@ def with_shared_fit(job: Job, sources: Sequence[Source]) -> Job:
 
     Inputs that cannot be read or would be held are left out here, and get their own result later.
     """
-    chosen = sources[:: -(-len(sources) // MAX_POOLED)]
+    chosen = sources[:: ceil_div(len(sources), MAX_POOLED)]
 
     def usable_sample(source: Source) -> Sample | None:
         with suppress(InputError), job.open(source) as slide:

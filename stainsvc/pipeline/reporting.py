@@ -17,9 +17,10 @@ from stainsvc.pipeline.batch import Batch
 from stainsvc.pipeline.result import Result
 from stainsvc.qc.pages.batch import write_page
 from stainsvc.qc.pages.entries import Entry, worst_first
-from stainsvc.qc.pages.failures import Failure, read_failures, report_time
+from stainsvc.qc.pages.failures import Failure, is_our_page, read_failures, report_time
 from stainsvc.qc.pages.table import is_our_table, write_table
 from stainsvc.qc.report import SUFFIX
+from stainsvc.slides.file_types import is_folder
 
 _PAGE_NAME = re.compile(r"report(-shard-\d+-of-\d+)?(-\d+)?\.html")
 # From the root of an absolute path to its last separator. Folder names may hold spaces, so this errs on the long side.
@@ -44,10 +45,10 @@ class Merged(NamedTuple):
 def report_run(batch: Batch, results: Sequence[Result]) -> Written | None:
     """Write the page for one run; None if the run made no output folder. Raises OutputError."""
     out, shard = batch.out_dir, batch.shard
-    if not os.path.isdir(out):  # noqa: PTH112 - unlike Path's, it does not raise for a forbidden folder
+    if not is_folder(out):
         return None
     usual = out / (f"report-shard-{shard.number}-of-{shard.total}.html" if shard else "report.html")
-    page = _place(usual, _is_our_page)
+    page = _place(usual, is_our_page)
     subject = _title(out) + (f", shard {shard.number} of {shard.total}" if shard else "")
     entries = worst_first(map(_entry_of, results))
     failed = [_failure_of(result, out) for result in results if result.report is None]
@@ -66,13 +67,13 @@ def report_run(batch: Batch, results: Sequence[Result]) -> Written | None:
 
 def merge_runs(out: Path) -> Merged:
     """Write the page and the table for every QC report and unresolved failure under `out`."""
-    if not os.path.isdir(out):  # noqa: PTH112
+    if not is_folder(out):
         raise UsageError(f"{out} is not a folder. Give the output folder of `stainsvc normalize`.")
     reported, pages = _survey(out)
     failures = _unresolved(out, pages)
     if not (reported or failures):
         raise InputError(out, "holds no QC reports", "Give the output folder of `stainsvc normalize`.")
-    page, table = _place(out / "report.html", _is_our_page), _place(out / "report.csv", is_our_table)
+    page, table = _place(out / "report.html", is_our_page), _place(out / "report.csv", is_our_table)
     entries: list[Entry] = []
 
     def write(file: TextIO, _: list[Failure]) -> None:
@@ -173,10 +174,6 @@ def _with_failures(reported: Sequence[Entry], failures: Sequence[Failure]) -> It
 
 def _title(out: Path) -> str:
     return out.resolve().name or "Output folder"
-
-
-def _is_our_page(path: Path) -> bool:
-    return read_failures(path) is not None
 
 
 def _place(usual: Path, is_ours: Callable[[Path], bool]) -> Written:

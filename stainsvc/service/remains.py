@@ -11,7 +11,7 @@ from stainsvc.catalog import purges
 from stainsvc.catalog.outputs import OutputName
 from stainsvc.catalog.places import Location
 from stainsvc.catalog.purges import Holdings
-from stainsvc.qc.pages.failures import read_failures
+from stainsvc.qc.pages.failures import is_our_page
 from stainsvc.qc.pages.table import is_our_table
 from stainsvc.qc.report import SUFFIX, Report
 from stainsvc.service.context import Service
@@ -105,13 +105,9 @@ def _pages_naming(service: Service, report: Location) -> Iterator[Path]:
     needle = max(re.findall(r"[\w-]*", path.name.removesuffix(SUFFIX), re.ASCII), key=len).encode()
     for parent in path.parents:
         for page in service.storage.path_of(Location(report.root, str(parent))).glob("report*"):
-            is_ours = is_our_table(page) if page.suffix == ".csv" else page.suffix == ".html" and _is_our_page(page)
+            is_ours = is_our_table(page) if page.suffix == ".csv" else page.suffix == ".html" and is_our_page(page)
             if is_ours and not page.is_symlink() and _holds(page, needle):
                 yield page
-
-
-def _is_our_page(page: Path) -> bool:
-    return read_failures(page) is not None
 
 
 def _holds(path: Path, needle: bytes) -> bool:

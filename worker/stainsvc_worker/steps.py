@@ -51,7 +51,6 @@ class Attempt:
         self._service, self._lease, self._threads, self._pulse = service, lease, threads, pulse
         with service.catalog.reading() as connection:
             self.record = jobs.get(connection, lease.job_id)
-            self._own_results = queue.results(connection, lease, lease.step)
             plans = queue.results(connection, lease, "prepare") if lease.step != "prepare" else []
         self._request = Request.model_validate(self.record.request)
         self._plan = Plan.model_validate(plans[0]) if plans else None
@@ -60,8 +59,9 @@ class Attempt:
 
     def run(self) -> None:
         if self.record.state is State.PUBLISHING:  # a worker died between the renames
-            staged = Staged.model_validate(self._own_results[0])
-            with self._service.catalog.reading() as connection:  # its slide may have been replaced and done since
+            with self._service.catalog.reading() as connection:
+                staged = Staged.model_validate(queue.results(connection, self._lease, self._lease.step)[0])
+                # Its slide may have been replaced, and done, since.
                 is_overtaken = outputs.is_overtaken(connection, self._lease.job_id)
             self._rename(staged, replace=not is_overtaken)
         elif self._plan is None:

@@ -72,3 +72,7 @@ def _is_sound(failure: Failure) -> bool:
         and isinstance(failure.report_time, int | None)
         and not PurePosixPath(failure.name).is_absolute()
     )
+
+
+def is_our_page(path: Path) -> bool:
+    return read_failures(path) is not None
