@@ -94,8 +94,10 @@ def _report_at(path: Path) -> Report | None:
 
 
 def _is_source(service: Service, location: Location) -> bool:
+    """It may have been submitted by way of any root that holds it."""
+    keys = [service.catalog.key_for(*alias) for alias in service.storage.aliases_of(location)]
     with service.catalog.reading() as connection:
-        return purges.slide_with_key(connection, service.catalog.key_for(*location)) is not None
+        return any(purges.slide_with_key(connection, key) is not None for key in keys)
 
 
 def _pages_naming(service: Service, report: Location) -> Iterator[Path]:

@@ -49,6 +49,11 @@ class Storage:
         """Of a path on this machine, in any known root, those of outputs included."""
         return _locate(path, self.configured) or _locate(path, self._paths)
 
+    def aliases_of(self, location: Location) -> set[Location]:
+        """The same place, under each root that holds it."""
+        path = self.path_of(location)
+        return {location} | {alias for name, root in self._paths.items() if (alias := _locate(path, {name: root}))}
+
     def check_inside(self, root: str, path: Path) -> None:
         if _locate(path, {root: self.path_of(Location(root, ".")), **self._sources}) is None:
             raise OutsideRootsError(f"{path}: leads outside the storage roots. Put the file itself there, not a link.")

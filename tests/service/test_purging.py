@@ -253,3 +253,13 @@ def test_retention_counts_from_the_last_jobs_end_and_spares_active_slides(site, 
     expire(site.service)
     assert names_in(site.out) == ["busy.png", "busy.qc.json", "late.png", "late.qc.json"]
     assert (site.job(waiting.id).state, old.exists()) == (State.QUEUED, True)
+
+
+def test_a_result_that_became_a_slide_under_another_root_is_kept(site, small):
+    site.start_workers()
+    job = site.ended(site.submit(small))
+    result = site.path(job.output)
+    site.configure(roots=[site.slides, site.folder], output=site.folder / "elsewhere")
+    assert site.job(site.submit(result)).slide.root != job.output.root
+    purge(site.service, job.slide_id, "test")
+    assert result.is_dir()
