@@ -12,6 +12,7 @@ from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.qc.measures import Measures
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.pixel_size import is_plausible
+from stainsvc.slides.readers.reader import ALL_PARTS
 from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
 
@@ -39,6 +40,10 @@ def check_source(slide: Slide) -> Iterator[Finding]:
         yield _review("pixel_size", f"A pixel size of {x:.4g} x {y:.4g} µm cannot be right. Set it with --source-mpp.")
     if info.focal_planes > 1:
         yield _review("focal_planes", f"The slide has {info.focal_planes} focal planes, and the result has only one.")
+    if info.reduced:
+        width, height = info.levels[0]
+        reason = f"The full resolution seems to be missing: the largest level, {width} x {height}, is a reduced copy."
+        yield _review("reduced", f"{reason} {ALL_PARTS}")
     if info.truncation:
         yield _review("truncated", f"The source is truncated: {info.truncation}.")
 

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from pydicom.encaps import get_frame
 
+from stainsvc.qc.rules import check_source
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.readers import dicom_series
 from stainsvc.slides.slide import open_slide
@@ -124,6 +125,15 @@ def test_a_concatenation_needs_every_part(tmp_path, sparse):
     assert slide.info.focal_planes == 1
     (tmp_path / "2.dcm").unlink()
     assert "part 2 of 3" in refusal(tmp_path)
+
+
+def test_a_series_without_its_full_resolution_is_for_review(tmp_path):
+    *_, full = write_series(tmp_path)
+    assert not list(check_source(read_all(tmp_path)[1]))
+    full.unlink()
+    ((verdict, code, reason),) = check_source(read_all(tmp_path)[1])
+    assert (verdict, code) == ("review", "reduced")
+    assert "150 x 100" in reason
 
 
 @pytest.mark.parametrize("kept", [0, 200, 420, 600, 760])

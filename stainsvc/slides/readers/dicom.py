@@ -13,7 +13,7 @@ from stainsvc.slides.geometry import Region, Size, ceil_div
 from stainsvc.slides.limits import check_plane_count, check_slide_size
 from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
 from stainsvc.slides.readers.dicom_frames import Frames
-from stainsvc.slides.readers.dicom_series import is_level, read_header, tolerating_bad_values
+from stainsvc.slides.readers.dicom_series import is_level, is_resampled, read_header, tolerating_bad_values
 from stainsvc.slides.readers.reader import ALL_PARTS, AS_RGB, COPY_AGAIN, Reader, SlideInfo, rgb_profile
 from stainsvc.slides.readers.tiles import TileGrid
 
@@ -169,6 +169,7 @@ def _describe(levels: list[_Level]) -> SlideInfo:
         magnification=float(optics.get("ObjectiveLensPower") or 0) or None,
         profile=rgb_profile(optics.get("ICCProfile")),
         focal_planes=levels[0].count_planes(),
+        reduced=is_resampled(first.header),
         truncation=f"the frames of {cut.name} do not all lie within its {cut.stat().st_size:,} bytes" if cut else None,
     )
 

@@ -44,6 +44,11 @@ def is_level(header: Dataset) -> bool:
     return "TotalPixelMatrixColumns" in header and _NOT_THE_SLIDE.isdisjoint(header.get("ImageType") or ())
 
 
+def is_resampled(header: Dataset) -> bool:
+    """Whether an instance was scaled down from another. Only the full resolution of a series is not."""
+    return "RESAMPLED" in (header.get("ImageType") or ())
+
+
 def group_series(
     paths: Iterable[Path], read: Callable[[Path], tuple[str, Member]] | None = None
 ) -> dict[str, tuple[Path, ...]]:
@@ -72,6 +77,5 @@ def read_member(path: Path) -> tuple[str, Member]:
     with path.open("rb") as file, tolerating_bad_values():
         header = read_header(file, _LAST_NEEDED_TAG)
         width = int(header.TotalPixelMatrixColumns) if is_level(header) else 0
-        is_resampled = "RESAMPLED" in (header.get("ImageType") or ())
-        member = Member(-width, str(header.SOPInstanceUID), path, is_resampled)
+        member = Member(-width, str(header.SOPInstanceUID), path, is_resampled(header))
         return str(header.get("SeriesInstanceUID") or header.SOPInstanceUID), member

@@ -38,6 +38,8 @@ class SlideInfo:
     """The scanned part of level 0, where the format states one."""
     focal_planes: int = 1
     """How many the file has. One is read."""
+    reduced: bool = False
+    """Level 0 says that it was scaled down from a finer one, which is not there."""
     plain: bool = False
     """A picture or patch rather than a whole slide."""
     truncation: str | None = None
