@@ -36,6 +36,14 @@ def with_alpha(rgb: Pixels) -> Pixels:
     return rgba
 
 
+def without_alpha(rgba: Pixels) -> Pixels:
+    """A contiguous RGB copy."""
+    rgb = np.empty((*rgba.shape[:-1], 3), np.uint8)
+    for channel in range(3):
+        rgb[..., channel] = rgba[..., channel]
+    return rgb
+
+
 def to_levels(values: Floats) -> Pixels:
     """Round and clip to 0..255."""
     return np.rint(np.clip(values, 0, 255)).astype(np.uint8)
@@ -43,8 +51,8 @@ def to_levels(values: Floats) -> Pixels:
 
 def over_glass(rgba: Pixels, glass: Triple) -> Pixels:
     """RGB, with glass showing through wherever the pixels are transparent."""
-    if (rgba[..., 3] == 255).all():
-        return np.ascontiguousarray(rgba[..., :3])
+    if rgba[..., 3].min(initial=255) == 255:
+        return without_alpha(rgba)
     alpha = rgba[..., 3:] / 255
     return to_levels(rgba[..., :3] * alpha + np.array(glass) * (1 - alpha))
 

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 DEFAULT_METHOD = "macenko"
 DEFAULT_QUALITY = 85
+DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:[0-9]{1,2})?)$"
 
 
 class Format(StrEnum):

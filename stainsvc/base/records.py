@@ -1,10 +1,28 @@
 """The base of everything that is validated, frozen and stored as JSON."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
 from stainsvc.base.errors import UsageError
+
+
+def _frozen_array(value: object) -> NDArray[Any]:
+    array = np.asarray(value).view()
+    if array.dtype.kind not in "buif" or not np.isfinite(array).all():
+        raise ValueError("an array must hold finite numbers")
+    array.setflags(write=False)
+    return array
+
+
+Array = Annotated[
+    NDArray[Any],
+    PlainValidator(_frozen_array),
+    PlainSerializer(lambda array, info: array.tolist() if info.mode_is_json() else array),
+]
+"""A field that is a read-only NumPy array. Only JSON turns it into lists."""
 
 
 class Record(BaseModel):

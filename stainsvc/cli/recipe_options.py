@@ -1,27 +1,91 @@
-"""Options that `normalize` and `submit` both take."""
+"""Options of the commands that normalize, here or on a service."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from stainsvc.base.choices import DEFAULT_QUALITY, Format, Levels
-from stainsvc.base.errors import UsageError
+from stainsvc.base.choices import DEFAULT_METHOD, DEFAULT_QUALITY, Format, Levels
+from stainsvc.base.errors import StainsvcError, UsageError
+from stainsvc.cli.options import ConfigFile, Home
+
+if TYPE_CHECKING:
+    from stainsvc.pipeline.job import Job
 
 Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Slides, images, or folders of them.", readable=False)]
-Method = Annotated[str, Option(metavar="M", help="See `stainsvc plugins`.")]
+OutFolder = Annotated[Path, Option("--out", "-o", metavar="OUT", help="The output folder. Subfolders are kept.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the method.")]
-OutputFormat = Annotated[
-    Format | None, Option(help="[default: zarr for slides, png for plain images]", case_sensitive=False)
-]
-PyramidLevels = Annotated[Levels | None, Option(help="Pyramid levels.  [default: halve for zarr, source for tiff]")]
-Quality = Annotated[int | None, Option(metavar="1-100", help=f"JPEG quality of a TIFF.  [default: {DEFAULT_QUALITY}]")]
-Lossless = Annotated[bool, Option("--lossless", help="Compress a TIFF without loss.")]
-TargetMpp = Annotated[float | None, Option(metavar="MICRONS", help="Resample to this pixel size.")]
 SourceMpp = Annotated[float | None, Option(metavar="MICRONS", help="The inputs' pixel size, whatever they say.")]
-Crop = Annotated[bool, Option(help="Crop to the scanned bounds, as QuPath does.")]
-FillDamage = Annotated[bool, Option("--fill-damage", help="Fill unreadable tiles with glass, and record them.")]
-Force = Annotated[bool, Option("--force", help="Publish what quality control would hold.")]
+LocalThreads = Annotated[
+    int | None, Option("--threads", metavar="N", help="[default: the cores that this process was given]")
+]
+Device = Annotated[str, Option(metavar="D", help="For networks: auto, cpu, cuda, cuda:N or mps.")]
+
+
+@dataclass(frozen=True)
+class ColorOptions:
+    """What decides a result's colours."""
+
+    method: Annotated[
+        str | None, Option(metavar="M", help=f"See `stainsvc plugins`.  [default: {DEFAULT_METHOD}, or the model's]")
+    ] = None
+    template: Annotated[
+        str | None, Option(metavar="T", help="A file, or NAME[@VERSION] in the catalog.  [default: built-in H&E]")
+    ] = None
+    model: Annotated[
+        str | None, Option(metavar="M", help="A lab-to-lab model: a file, or NAME[@VERSION] in the catalog.")
+    ] = None
+    assignments: Assignments = None
+
+
+@dataclass(frozen=True)
+class SlideOptions:
+    """The fields of `SlideSettings`."""
+
+    format: Annotated[
+        Format | None, Option(help="[default: zarr for slides, png for plain images]", case_sensitive=False)
+    ] = None
+    levels: Annotated[Levels | None, Option(help="Pyramid levels.  [default: halve for zarr, source for tiff]")] = None
+    quality: Annotated[
+        int | None, Option(metavar="1-100", help=f"JPEG quality of a TIFF.  [default: {DEFAULT_QUALITY}]")
+    ] = None
+    lossless: Annotated[bool, Option("--lossless", help="Compress a TIFF without loss.")] = False
+    target_mpp: Annotated[float | None, Option(metavar="MICRONS", help="Resample to this pixel size.")] = None
+    source_mpp: SourceMpp = None
+    crop: Annotated[bool, Option(help="Crop to the scanned bounds, as QuPath does.")] = True
+    fill_damage: Annotated[bool, Option("--fill-damage", help="Fill unreadable tiles with glass, and record them.")] = (
+        False
+    )
+    force: Annotated[bool, Option("--force", help="Publish what quality control would hold.")] = False
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class LocalOptions:
+    """For work in this process."""
+
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False
+    threads: LocalThreads = None
+    device: Device = "auto"
+    home: Home = None
+    config_file: ConfigFile = None
+
+
+def local_job(colors: ColorOptions, settings: dict[str, Any], local: LocalOptions) -> "Job":
+    """Names are looked up in the catalog. Raises UsageError, as a bad template is wrong for every input alike."""
+    from stainsvc.cli.catalog_names import model_named, template_named
+    from stainsvc.pipeline.job import Job
+
+    settings = settings | {"overwrite": local.overwrite, "threads": local.threads, "device": local.device}
+    try:
+        template = template_named(colors.template, local.home, local.config_file) if colors.template else None
+        model = model_named(colors.model, local.home, local.config_file) if colors.model else None
+        return Job.create(colors.method, template, parse(colors.assignments), settings, model)
+    except StainsvcError as error:
+        raise UsageError(str(error)) from error
 
 
 def parse(assignments: list[str] | None) -> dict[str, str]:

@@ -9,8 +9,9 @@ from typer import Option
 
 from stainsvc.base.choices import DEFAULT_METHOD, State
 from stainsvc.base.errors import AccessError, NotFoundError, PluginError, StainsvcError, UnavailableError, UsageError
-from stainsvc.cli import recipe_options as recipe
+from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson, ConfigFile, Home
+from stainsvc.cli.recipe_options import ColorOptions, Inputs, SlideOptions, parse
 from stainsvc.cli.remote import Token, Url, connect, path_for_server
 from stainsvc.cli.terminal import say
 
@@ -19,22 +20,11 @@ if TYPE_CHECKING:
     from stainsvc.service.views import Job
 
 
+@with_option_groups
 def submit(
-    inputs: recipe.Inputs,
-    method: recipe.Method = DEFAULT_METHOD,
-    template: Annotated[
-        str | None, Option(metavar="T", help="A name in the catalog, or a file in a root.  [default: built-in H&E]")
-    ] = None,
-    assignments: recipe.Assignments = None,
-    format: recipe.OutputFormat = None,
-    levels: recipe.PyramidLevels = None,
-    quality: recipe.Quality = None,
-    lossless: recipe.Lossless = False,
-    target_mpp: recipe.TargetMpp = None,
-    source_mpp: recipe.SourceMpp = None,
-    crop: recipe.Crop = True,
-    fill_damage: recipe.FillDamage = False,
-    force: recipe.Force = False,
+    inputs: Inputs,
+    colors: ColorOptions,
+    slide_options: SlideOptions,
     priority: Annotated[int, Option(metavar="N", help="From -1000 to 1000. Higher goes first.")] = 0,
     lab: Annotated[str | None, Option(metavar="NAME", help="Where the slides were stained.")] = None,
     scanner: Annotated[str | None, Option(metavar="NAME", help="Of that lab.")] = None,
@@ -56,11 +46,15 @@ def submit(
     from stainsvc.service.submitting import Submission
     from stainsvc.slides.sources import find_sources
 
+    template = colors.template
     if template and not is_reference(template):
         template = path_for_server(Path(template))
-    fields: dict[str, object] = {"method": method, "template": template, "options": recipe.parse(assignments)}
-    fields |= {"format": format, "levels": levels, "quality": quality, "lossless": lossless, "crop": crop}
-    fields |= {"target_mpp": target_mpp, "source_mpp": source_mpp, "fill_damage": fill_damage, "force": force}
+    fields: dict[str, object] = {
+        "method": colors.method or DEFAULT_METHOD,
+        "template": template,
+        "options": parse(colors.assignments),
+    }
+    fields |= slide_options.settings()
     fields |= {"priority": priority, "lab": lab, "scanner": scanner, "reference": reference, "remake": remake}
     Submission.from_user("submit", fields | {"slide": "any"})
     config = load_config(config_file, home=home, url=url, token=token)

@@ -1,16 +1,18 @@
-"""The contract that every normalizer plugin fulfils."""
+"""The contracts that normalizer plugins fulfil."""
 
 from abc import abstractmethod
 from typing import ClassVar
 
 from stainsvc.base.records import Record
-from stainsvc.color.colormap import ColorMap
+from stainsvc.color.transform import Transform
+from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
+from stainsvc.methods.trainer import Trainer
 from stainsvc.slides.sample import Sample
 
 
-class Normalizer(Record):
-    """A method, together with its options.
+class Method(Record):
+    """A Normalizer or a ModelNormalizer, together with its options.
 
     A subclass declares each option as a pydantic field with a default and a description, and is registered
     under the entry-point group ``stainsvc.normalizers``. The first line of its docstring is its summary.
@@ -20,6 +22,24 @@ class Normalizer(Record):
     """False for a method that converts to sRGB whatever the slide shows. It is also given slides without
     tissue, its output is tagged sRGB, and QC does not compare it with the template."""
 
+    uses_gpu: ClassVar[bool] = False
+    """True if its transform gains from one. The service then gives its jobs to workers that have one."""
+
+
+class Normalizer(Method):
+    """A method that takes each slide to a template."""
+
     @abstractmethod
-    def fit(self, sample: Sample, template: Template) -> ColorMap:
+    def fit(self, sample: Sample, template: Template) -> Transform:
         """The one transform for the whole slide. The same arguments must give the same result."""
+
+
+class ModelNormalizer(Method):
+    """A method that takes one lab's slides to another lab's look, with a model that was trained for the two."""
+
+    trainer: ClassVar[type[Trainer] | None] = None
+    """None if its models are made from other models."""
+
+    @abstractmethod
+    def fit(self, sample: Sample, model: Model) -> Transform:
+        """The one transform for the whole slide, which may have no tissue. `model` names this method."""

@@ -8,7 +8,7 @@ from inspect import isabstract
 from typing import Any
 
 from stainsvc.base.errors import PluginError, UsageError, describe
-from stainsvc.methods.normalizer import Normalizer
+from stainsvc.methods.normalizer import Method, ModelNormalizer, Normalizer
 
 GROUP = "stainsvc.normalizers"
 
@@ -18,7 +18,7 @@ class Plugin:
     name: str
     package: str
     """Name and version."""
-    normalizer: type[Normalizer] | None
+    normalizer: type[Method] | None
     problem: str | None
     """Why there is no `normalizer`."""
 
@@ -40,8 +40,12 @@ def list_plugins() -> list[Plugin]:
     return [_load(entry) for entry in _entries()]
 
 
-def make_normalizer(name: str, options: Mapping[str, Any] | None = None) -> Normalizer:
+def make_normalizer(name: str, options: Mapping[str, Any] | None = None) -> Method:
     """The named method. Option values may be text, as typed on a command line."""
+    return find_method(name).from_user(f"Method '{name}'", dict(options or {}))
+
+
+def find_method(name: str) -> type[Method]:
     entries = [entry for entry in _entries() if entry.name == name]
     if not entries:
         known = ", ".join(entry.name for entry in _entries())
@@ -53,7 +57,7 @@ def make_normalizer(name: str, options: Mapping[str, Any] | None = None) -> Norm
     if len(working) > 1:
         packages = " and ".join(plugin.package for plugin in plugins)
         raise PluginError(f"Both {packages} provide a method '{name}'. Uninstall one of them.")
-    return working[0].from_user(f"Method '{name}'", dict(options or {}))
+    return working[0]
 
 
 @cache
@@ -65,7 +69,7 @@ def _load(entry: EntryPoint) -> Plugin:
     package = f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.module
     try:
         loaded = entry.load()
-        if not (isinstance(loaded, type) and issubclass(loaded, Normalizer)) or isabstract(loaded):
+        if not (isinstance(loaded, type) and issubclass(loaded, Normalizer | ModelNormalizer)) or isabstract(loaded):
             raise TypeError(f"{entry.value} is not a Normalizer with a fit method")
         loaded.model_rebuild()  # fails on an option whose type cannot be validated
     except (Exception, SystemExit) as error:  # noqa: BLE001 - a plugin's import can do anything

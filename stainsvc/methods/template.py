@@ -1,23 +1,18 @@
 """Templates: the look to reach."""
 
-import hashlib
-import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
-import safetensors
-import safetensors.numpy
-from pydantic import Field
 
-from stainsvc.base.arrays import Triple, to_levels
-from stainsvc.base.errors import InputError, UsageError, describe
+from stainsvc.base.arrays import Triple, as_triple, to_levels
+from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.files import write_atomically
-from stainsvc.base.records import Record
+from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.threads import available_cores
 from stainsvc.color.density import from_density
 from stainsvc.color.profiles import srgb_profile
@@ -27,19 +22,10 @@ from stainsvc.slides.sample import MAX_PIXELS, Sample, pool_samples, sample_slid
 from stainsvc.slides.slide import SlideLike, open_slide
 from stainsvc.slides.sources import find_sources
 
-FORMAT_VERSION = 1
-MAX_FILE_BYTES = 64_000_000  # the largest scanner profiles are about 13 MB
-
-_KEY = "stainsvc_template"
-_MAKE_ONE = "Make a template with `stainsvc template create`."
-
-_Level = Annotated[float, Field(ge=1, le=255)]
-
-
-class _Header(Record):
-    format_version: int
-    glass: tuple[_Level, _Level, _Level]
-    digest: str
+# The largest scanner profiles are about 13 MB.
+FILE = FileFormat(
+    "template", version=1, max_bytes=64_000_000, remedy="Make a template with `stainsvc template create`."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,8 +35,7 @@ class Template(TissueColors):
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the content, which identifies the template in recipes."""
-        head = json.dumps([[float(level) for level in self.glass], len(self.pixels)]).encode()
-        return hashlib.sha256(head + self.pixels.tobytes() + (self.profile or b"")).hexdigest()
+        return digest_of(self._fields())
 
     @classmethod
     def create(cls, slides: Iterable[SlideLike], *, threads: int | None = None) -> Self:
@@ -91,35 +76,34 @@ class Template(TissueColors):
         write_atomically(Path(path), self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        header = _Header(format_version=FORMAT_VERSION, glass=self.glass, digest=self.digest)
-        arrays = {"pixels": np.ascontiguousarray(self.pixels), "profile": np.frombuffer(self.profile or b"", np.uint8)}
-        return safetensors.numpy.save(arrays, {_KEY: header.model_dump_json()})
+        return FILE.encode(self._fields())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Raises InputError for a file that is foreign, damaged or from a newer release."""
-        try:
-            may_be_one = Path(path).stat().st_size <= MAX_FILE_BYTES and Path(path).is_file()  # a pipe would block
-            return cls.from_bytes(Path(path).read_bytes() if may_be_one else b"", path)
-        except OSError as error:
-            raise InputError(path, f"cannot read the template ({describe(error)})", _MAKE_ONE) from error
+        return cls.from_bytes(FILE.read(path), path)
 
     @classmethod
     def from_bytes(cls, content: bytes, path: str | os.PathLike[str]) -> Self:
         """`path` names it in errors."""
-        try:
-            arrays = safetensors.numpy.load(content)
-            index = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])  # which `load` does not return
-            fields = json.loads(index["__metadata__"][_KEY])
-            if fields["format_version"] > FORMAT_VERSION:
-                raise InputError(path, "the template is from a newer stainsvc", "Upgrade stainsvc.")
-            header, pixels, profile = _Header(**fields), arrays["pixels"], arrays["profile"]
-        except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise InputError(path, "is not a template, or is a damaged one", _MAKE_ONE) from error
-        template = cls(pixels=pixels, glass=header.glass, profile=profile.tobytes() or None)
-        well_formed = pixels.dtype == np.uint8 and pixels.shape[1:] == (3,) and 0 < len(pixels) <= MAX_PIXELS
-        if not well_formed or template.digest != header.digest:
-            raise InputError(path, "the template is damaged: it does not match its hash", "Copy it again.")
+        return FILE.decode(content, path, cls._from_fields)
+
+    def check(self) -> None:
+        """Raises ValueError unless a method can use it. For one that comes from a file."""
+        if self.pixels.dtype != np.uint8 or self.pixels.shape[1:] != (3,) or not 0 < len(self.pixels) <= MAX_PIXELS:
+            raise ValueError("pixels must be (N, 3) uint8")
+        if not all(1 <= level <= 255 for level in self.glass):
+            raise ValueError("glass must be from 1 to 255")
+
+    def _fields(self) -> dict[str, Any]:
+        profile = np.frombuffer(self.profile or b"", np.uint8)
+        return {"pixels": self.pixels, "glass": as_triple(np.array(self.glass, float)), "profile": profile}
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        glass, profile = as_triple(np.array(fields["glass"], float)), np.asarray(fields["profile"]).tobytes()
+        template = cls(pixels=np.asarray(fields["pixels"]), glass=glass, profile=profile or None)
+        template.check()
         return template
 
 

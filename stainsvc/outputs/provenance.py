@@ -18,6 +18,8 @@ class Recipe(Record):
     """All of the method's, defaults included."""
     template: str | None
     """Its digest; None for a method that uses none."""
+    model: str | None
+    """Its digest."""
     shared_fit: str | None
     """A hash of the transform, where one was fitted for a whole batch."""
     crop: bool

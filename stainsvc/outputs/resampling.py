@@ -39,8 +39,6 @@ def _resample(read: Callable[[Region], Pixels], source: Region, factors: tuple[f
     x, y = math.floor(left) - reach, math.floor(top) - reach
     wanted = Region(x, y, math.ceil(right) + reach - x, math.ceil(bottom) + reach - y)
     present = wanted.overlap(source)
-    rows, columns = present.within(wanted).slices
-    padding = [(rows.start, wanted.height - rows.stop), (columns.start, wanted.width - columns.stop)]
-    pixels = unpacked(np.pad(packed(read(present)), padding, "edge"))
+    pixels = unpacked(np.pad(packed(read(present)), present.margins_in(wanted), "edge"))
     image = Image.frombuffer("RGBX", (wanted.width, wanted.height), pixels, "raw", "RGBX", 0, 1)
     return np.asarray(image.resize((piece.width, piece.height), method, (left - x, top - y, right - x, bottom - y)))

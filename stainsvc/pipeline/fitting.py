@@ -1,7 +1,6 @@
 """The first half of a job: check the input, fit, and check what the fit would do."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,9 +8,12 @@ from stainsvc.base.choices import Verdict
 from stainsvc.base.errors import InputError, PluginError, StainsvcError, describe
 from stainsvc.base.threads import ordered_map
 from stainsvc.color.colormap import ColorMap, GlassMap
+from stainsvc.color.transform import Transform
+from stainsvc.methods.tiling import TileTransform
 from stainsvc.pipeline.job import Job, SharedFit
 from stainsvc.qc import rules
 from stainsvc.qc.measures import Measures, measure
+from stainsvc.qc.model_rules import check_model_suits
 from stainsvc.slides.geometry import ceil_div
 from stainsvc.slides.sample import Sample, pool_samples, sample_slide
 from stainsvc.slides.slide import Slide
@@ -22,7 +24,7 @@ MAX_POOLED = 256  # inputs, spread evenly over a batch
 
 @dataclass(frozen=True)
 class Fit:
-    transform: ColorMap | None
+    transform: Transform | None
     """None if the input was held before fitting."""
     measures: Measures
     findings: tuple[rules.Finding, ...]
@@ -30,11 +32,12 @@ class Fit:
 
 def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     template, compared = job.template, job.normalizer.uses_template
-    findings = list(rules.check_input(slide, sample, template)) if compared else []
+    findings = list(_check_input(job, slide, sample)) if compared else []
     if rules.verdict_of(findings) is Verdict.HOLD and not job.settings.force:
         return Fit(None, measure(slide, sample, template), tuple(findings))
-    is_own_fit = not job.shared_fit and (rules.is_worth_fitting(slide, sample) or not compared)
-    transform: ColorMap = GlassMap(source_glass=sample.glass, target_glass=template.glass)
+    depends_on_tissue = compared and not job.model and not job.shared_fit
+    is_own_fit = not depends_on_tissue or rules.is_worth_fitting(slide, sample)
+    transform: Transform = GlassMap(source_glass=sample.glass, target_glass=template.glass)
     try:
         if job.shared_fit:
             transform = job.shared_fit.transform
@@ -49,19 +52,26 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
         ) from error
     if compared:
         findings += rules.check_output(measures, template)
-        # With a shared fit, it is ordinary for one patch to be sparse, all stroma or unlike the template.
-        if is_own_fit:
-            findings += [*rules.check_fit(measures, template), *rules.check_sample(sample, measures, template)]
-        elif sample.has_tissue and not job.shared_fit:
-            findings.append(rules.nearly_blank(sample))
+    # With a shared fit or a model, it is ordinary for one patch to be sparse, all stroma or unlike the template.
+    if depends_on_tissue and is_own_fit:
+        findings += [*rules.check_fit(measures, template), *rules.check_sample(sample, measures, template)]
+    elif depends_on_tissue and sample.has_tissue:
+        findings.append(rules.nearly_blank(sample))
     return Fit(transform, measures, tuple(findings))
 
 
-def _fit(job: Job, sample: Sample) -> ColorMap:
-    transform = job.normalizer.fit(sample, job.template)
-    if not isinstance(transform, ColorMap):
-        raise TypeError(f"fit returned {type(transform).__name__}, not a ColorMap")
-    return transform
+def _check_input(job: Job, slide: Slide, sample: Sample) -> Iterator[rules.Finding]:
+    yield from rules.check_input(slide, sample, job.template)
+    if job.model:
+        yield from check_model_suits(slide, sample, job.model)
+
+
+def _fit(job: Job, sample: Sample) -> Transform:
+    # Job.create has seen to it that a model comes with the kind of method that takes one.
+    transform = job.normalizer.fit(sample, job.model or job.template)  # type: ignore[attr-defined]
+    if not isinstance(transform, ColorMap | TileTransform):
+        raise TypeError(f"fit returned {type(transform).__name__}, not a ColorMap or a TileTransform")
+    return job.placed(transform)
 
 
 def with_shared_fit(job: Job, sources: Sequence[Source]) -> Job:
@@ -83,6 +93,4 @@ def with_shared_fit(job: Job, sources: Sequence[Source]) -> Job:
     if not samples:
         return job
     transform = _fit(job, pool_samples(samples))
-    return replace(
-        job, shared_fit=SharedFit(transform, hashlib.sha256(transform.model_dump_json().encode()).hexdigest())
-    )
+    return replace(job, shared_fit=SharedFit(transform, transform.digest))

@@ -7,13 +7,16 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from stainsvc.base.choices import DEFAULT_QUALITY, Format, Levels
+from stainsvc.base.choices import DEFAULT_METHOD, DEFAULT_QUALITY, DEVICE_PATTERN, Format, Levels
+from stainsvc.base.errors import UsageError
 from stainsvc.base.records import Record
 from stainsvc.base.threads import available_cores
-from stainsvc.color.colormap import ColorMap
-from stainsvc.methods.normalizer import Normalizer
+from stainsvc.color.transform import Transform
+from stainsvc.methods.model import Model, resolve_model
+from stainsvc.methods.normalizer import Method, ModelNormalizer
 from stainsvc.methods.registry import make_normalizer
 from stainsvc.methods.template import Template, resolve_template
+from stainsvc.methods.tiling import TileTransform
 from stainsvc.outputs.provenance import Recipe
 from stainsvc.slides.slide import Slide, SlideLike, open_slide
 
@@ -41,39 +44,49 @@ class SlideSettings(Record):
 class Settings(SlideSettings):
     overwrite: bool = False
     threads: int = Field(default_factory=available_cores, ge=1, le=1024)
+    device: str = Field("auto", pattern=DEVICE_PATTERN)
 
 
 @dataclass(frozen=True)
 class SharedFit:
-    transform: ColorMap
+    transform: Transform
     digest: str
 
 
 @dataclass(frozen=True)
 class Job:
     method: str
-    normalizer: Normalizer
+    normalizer: Method
     template: Template
+    """With a model, the look of its target lab."""
     settings: Settings
+    model: Model | None = None
     shared_fit: SharedFit | None = None
 
     @classmethod
     def create(
         cls,
-        method: str,
+        method: str | None,
         template: Template | str | os.PathLike[str] | None,
         options: Mapping[str, Any] | None,
         settings: Mapping[str, Any],
+        model: Model | str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Raises UsageError, PluginError or, for a template file, InputError. A setting of None is its default."""
+        """Raises UsageError, PluginError or, for a file, InputError. None stands for the default, in settings too."""
         given = {name: value for name, value in settings.items() if value is not None}
-        return cls(
-            method, make_normalizer(method, options), resolve_template(template), Settings.from_user("normalize", given)
-        )
+        trained = None if model is None else resolve_model(model)
+        implied = trained.method if trained else None
+        name, normalizer = choose_method(method, options, implied, has_template=template is not None)
+        look = trained.target.template if trained else resolve_template(template)
+        return cls(name, normalizer, look, Settings.from_user("normalize", given), trained)
 
     def open(self, source: SlideLike) -> Slide:
         settings = self.settings
         return open_slide(source, crop=settings.crop, mpp=settings.source_mpp, fill_damage=settings.fill_damage)
+
+    def placed(self, transform: Transform) -> Transform:
+        """The transform, set to run on this job's device."""
+        return transform.on(self.settings.device) if isinstance(transform, TileTransform) else transform
 
     def recipe_for(self, slide: Slide) -> Recipe:
         """With every default resolved, so that two ways of asking for the same result compare equal."""
@@ -84,7 +97,8 @@ class Job:
         return Recipe(
             method=self.method,
             options=self.normalizer.model_dump(mode="json"),
-            template=self.template.digest if self.normalizer.uses_template else None,
+            template=self.template.digest if self.normalizer.uses_template and not self.model else None,
+            model=self.model.digest if self.model else None,
             shared_fit=self.shared_fit.digest if self.shared_fit else None,
             crop=settings.crop,
             source_mpp=settings.source_mpp,
@@ -93,3 +107,19 @@ class Job:
             levels=None if format is Format.PNG else settings.levels or usual_levels,
             quality=(settings.quality or DEFAULT_QUALITY) if is_jpeg else None,
         )
+
+
+def choose_method(
+    asked: str | None, options: Mapping[str, Any] | None, of_model: str | None, *, has_template: bool
+) -> tuple[str, Method]:
+    """The method that was asked for, or that a model implies, or the default. Raises UsageError if they clash."""
+    name = asked or of_model or DEFAULT_METHOD
+    if of_model and name != of_model:
+        raise UsageError(f"The model is for the method '{of_model}', not '{name}'. Leave the method out.")
+    if of_model and has_template:
+        raise UsageError("A model leads to its own target lab's look, so it takes no template. Leave one of them out.")
+    normalizer = make_normalizer(name, options)
+    if isinstance(normalizer, ModelNormalizer) != bool(of_model):
+        need = "takes no model" if of_model else "needs a model. Make one with `stainsvc train`, and name it"
+        raise UsageError(f"Method '{name}' {need}.")
+    return name, normalizer

@@ -1,5 +1,6 @@
 """Streaming every pixel through a frozen transform and into a writer."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -20,7 +21,8 @@ from stainsvc.outputs.resampling import read_resampled
 from stainsvc.outputs.writer import EncodedTile, OutputInfo
 from stainsvc.pipeline.job import Job
 from stainsvc.pipeline.layout import lay_out
-from stainsvc.pipeline.preparing import Prepared
+from stainsvc.pipeline.normalized import NormalizedSlide
+from stainsvc.pipeline.preparing import Observed, Prepared
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.slide import Slide
 
@@ -44,7 +46,8 @@ class Rendering:
             raise ValueError("a held slide is not rendered")
         report = prepared.report
         layout = lay_out(slide, report.recipe)
-        self._slide, self._transform, self._glass = slide, prepared.transform, report.measures.glass
+        self._slide, self._started = slide, time.perf_counter()
+        self._normalized = NormalizedSlide(slide, job.placed(prepared.transform), report.measures.glass)
         self._factors, self._threads, self._advance = layout.factors, threads, advance
         self.pyramid = layout.pyramid
         provenance = Provenance(source=report.source.fingerprint, offset=report.source.offset, recipe=report.recipe)
@@ -63,6 +66,11 @@ class Rendering:
 
     def close(self) -> None:
         self.writer.close()
+
+    def observed(self) -> Observed:
+        """So far."""
+        damage, changed = (tuple(sorted(regions)) for regions in (self._slide.damage, self._normalized.changed))
+        return Observed(damage=damage, changed=changed, seconds=time.perf_counter() - self._started)
 
     def render_whole(self) -> None:
         (apex,) = deque(self.render(self.pyramid.roots(), self.writer.append), maxlen=1)
@@ -111,9 +119,7 @@ class Rendering:
         return self.pyramid.build(branch, 0, render_chunk, emit), tiles
 
     def _read_normalized(self, region: Region) -> Pixels:
-        rgba = self._slide.read(region)
         try:
-            self._transform.apply_in_place(rgba, self._glass)
+            return self._normalized.read(region)
         except PluginError as error:
             raise PluginError(f"{self._slide.path}: {error}") from error
-        return rgba

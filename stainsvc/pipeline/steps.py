@@ -27,12 +27,13 @@ def run_task(job: Job, task: Task, staging: Staging, threads: int, advance: Call
         stamp = source.stamp()
         with job.open(source) as slide:
             prepared = prepare(job, source, slide, stamp, task.output.name, threads)
-            prepared_at = time.perf_counter()
+            observed = []
             if prepared.transform:
                 with closing(Rendering(job, slide, prepared, draft, threads, advance)) as rendering:
                     rendering.render_whole()
+                    observed.append(rendering.observed())
         check_unchanged(source, stamp)
-        report = prepared.completed(slide.damage, time.perf_counter() - prepared_at)
+        report = prepared.completed(observed, job.settings.force)
         result = check_existing(task, job.settings.overwrite) or _publish(task, staging, draft, report)
     except Exception as error:  # noqa: BLE001 - one slide must not end a batch
         result = Result(source=source, error=explain(error, source.path, task.output))

@@ -4,20 +4,22 @@ from functools import lru_cache
 
 import numpy as np
 
-from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, as_triple, to_levels
+from stainsvc.base.arrays import Mask, Pixels, Triple, as_triple, to_levels
 from stainsvc.base.records import Record
 from stainsvc.color.colormap import ColorMap
+from stainsvc.color.density import to_density
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.lab import to_lab
 from stainsvc.color.staining import measure_staining
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.color.transfer import StainTransfer
+from stainsvc.color.transform import Transform
+from stainsvc.qc.structure import grey, structure_kept
+from stainsvc.slides.blocks import STAINED
 from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
 
 _PIXELS = 8192  # enough for every measure to settle within a percent or two
-_WINDOW = 8  # pixels a side, for structure
-_NOISE_VARIANCE = 6.5  # levels squared; smaller differences are not detail
 
 
 class Measures(Record):
@@ -45,7 +47,7 @@ class Measures(Record):
     clipped_fraction: float | None = None
 
 
-def measure(slide: Slide, sample: Sample, template: TissueColors, transform: ColorMap | None = None) -> Measures:
+def measure(slide: Slide, sample: Sample, template: TissueColors, transform: Transform | None = None) -> Measures:
     coverage = sample.coverage
     pixel_area = np.prod(slide.pixel_size) / 1e6 if slide.pixel_size else None  # mm²
     values: dict[str, object] = {
@@ -60,19 +62,22 @@ def measure(slide: Slide, sample: Sample, template: TissueColors, transform: Col
     }
     if transform is not None:
         glass = sample.glass_pixels if len(sample.glass_pixels) else to_levels(np.array([sample.glass]))
-        values["glass_after"] = transform(glass).mean(axis=0)
+        values["glass_after"] = transform(np.resize(glass, (64, 64, 3))).mean(axis=(0, 1))
     if sample.has_tissue:
         values |= _tissue_measures(sample, template, transform)
     return Measures.model_validate({name: _rounded(value) for name, value in values.items()})
 
 
-def _tissue_measures(sample: Sample, template: TissueColors, transform: ColorMap | None) -> dict[str, object]:
-    before = TissueColors(pixels=sample.pixels[:_PIXELS], glass=sample.glass)
+def _tissue_measures(sample: Sample, template: TissueColors, transform: Transform | None) -> dict[str, object]:
     goal = _template_color(template)
-    values = {"color_template": goal, **_color_measures(before.pixels, goal, "before")}
     if transform is None:
-        return values | {"stain_vectors": measure_staining(before, macenko_stains, sample.textbook_stains).stains}
-    after = TissueColors(pixels=transform(before.pixels), glass=template.glass)
+        tissue = TissueColors(pixels=sample.pixels[:_PIXELS], glass=sample.glass)
+        stains = measure_staining(tissue, macenko_stains, sample.textbook_stains).stains
+        return {"color_template": goal, **_color_measures(tissue.pixels, goal, "before"), "stain_vectors": stains}
+    patches = transform(np.stack(sample.patches))
+    pixels, mapped = _tissue_before_and_after(sample, transform, patches)
+    before, after = TissueColors(pixels=pixels, glass=sample.glass), TissueColors(pixels=mapped, glass=template.glass)
+    values = {"color_template": goal, **_color_measures(before.pixels, goal, "before")}
     if isinstance(transform, StainTransfer):
         values |= {"stain_vectors": transform.source_stains, "stain_gains": transform.gains}
     else:
@@ -82,9 +87,19 @@ def _tissue_measures(sample: Sample, template: TissueColors, transform: ColorMap
         values |= {"stain_vectors": source.stains, "stain_gains": source.gains_to(result)}
     return values | {
         **_color_measures(after.pixels, goal, "after"),
-        "structure": np.mean([structure_kept(patch, transform(patch)) for patch in sample.patches]),
+        "structure": np.mean(list(map(structure_kept, sample.patches, patches))),
         "clipped_fraction": np.mean(_clipped(after.pixels) & ~_clipped(before.pixels)),
     }
+
+
+def _tissue_before_and_after(sample: Sample, transform: Transform, mapped_patches: Pixels) -> tuple[Pixels, Pixels]:
+    if isinstance(transform, ColorMap):
+        return sample.pixels[:_PIXELS], transform(sample.pixels[:_PIXELS])
+    before = np.stack(sample.patches).reshape(-1, 3)  # a tile transform cannot be given scattered pixels
+    strength = to_density(before, sample.glass).max(axis=1)
+    stained = np.flatnonzero(strength >= min(STAINED, strength.max()))
+    chosen = np.random.RandomState(0).permutation(stained)[:_PIXELS]
+    return before[chosen], mapped_patches.reshape(-1, 3)[chosen]
 
 
 def _color_measures(pixels: Pixels, goal: Triple, when: str) -> dict[str, object]:
@@ -103,33 +118,8 @@ def _template_color(template: TissueColors) -> Triple:
 
 def normalized_median_intensity(pixels: Pixels) -> float:
     """NMI of (N, 3) tissue pixels: their median brightness over its 95th percentile."""
-    median, high = np.percentile(_grey(pixels), [50, 95])
+    median, high = np.percentile(grey(pixels), [50, 95])
     return float(median / max(high, 1))
-
-
-def structure_kept(before: Pixels, after: Pixels) -> float:
-    """SSIM's contrast and structure terms on grey, once overall contrast is matched.
-
-    1 if detail is kept, near 0 if it is lost, and negative if it is inverted.
-    """
-    first, second = _grey(before), _grey(after)
-    if second.std() < 0.5:
-        return float(first.std() < 1)
-    second = second * (first.std() / second.std())
-    side = min(_WINDOW, *first.shape)
-    rows, columns = first.shape[0] // side, first.shape[1] // side
-    windows = np.stack([first, second])[:, : rows * side, : columns * side].reshape(2, rows, side, columns, side)
-    flat = windows.swapaxes(2, 3).reshape(2, rows * columns, -1)
-    a, b = flat - flat.mean(axis=-1, keepdims=True)
-    covariance, variances = (a * b).mean(axis=-1), (a * a + b * b).mean(axis=-1)
-    # Weighted by detail: flat windows would score 1 whatever happened to the rest.
-    scores = (2 * covariance + _NOISE_VARIANCE) / (variances + _NOISE_VARIANCE)
-    return float(np.average(scores, weights=np.sqrt(variances) + 1e-3))
-
-
-def _grey(rgb: Pixels) -> Floats:
-    grey: Floats = (rgb[..., 0].astype(np.float32) + rgb[..., 1] + rgb[..., 2]) / 3
-    return grey
 
 
 def _clipped(pixels: Pixels) -> Mask:

@@ -2,24 +2,32 @@
 
 import base64
 import io
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import simplejpeg
+from numpy.typing import NDArray
 from PIL import Image
 
-from stainsvc.base.arrays import Pixels
+from stainsvc.base.arrays import Floats, Pixels
 from stainsvc.base.records import Record
-from stainsvc.color.colormap import ColorMap
+from stainsvc.color.transform import Transform
+from stainsvc.slides.geometry import Region, Size
 from stainsvc.slides.labels import Label
-from stainsvc.slides.overview import OVERVIEW_SIDE, Overview
+from stainsvc.slides.overview import OVERVIEW_SIDE
 from stainsvc.slides.sample import Sample
 
-MARK_COLORS = {
+CHANGED = len(Label)
+"""The mark, beside the labels, of where a tile transform lost or made up detail."""
+
+MARK_COLORS: dict[int, tuple[int, int, int]] = {
     Label.TISSUE: (0, 158, 115),
     Label.BLURRED: (240, 228, 66),
     Label.WASH: (240, 228, 66),
     Label.INK: (0, 40, 120),
     Label.LEFT_OUT: (213, 94, 0),
+    CHANGED: (0, 0, 0),
 }
 """From the Okabe-Ito palette, and distinct in lightness too."""
 
@@ -38,8 +46,15 @@ class Pictures(Record):
     """JPEGs at full resolution. None for an image so small that `before` is at full resolution."""
     crops_after: tuple[str, ...]
 
+    def marking_changed(self, cells: Sequence[Region], slide_size: Size) -> Self:
+        if not cells:
+            return self
+        canvas = np.array(Image.open(io.BytesIO(base64.b64decode(self.marks))))
+        marks = np.column_stack([np.full(len(cells), CHANGED), np.divide(cells, slide_size * 2)])
+        return self.model_copy(update={"marks": _drawn(marks, canvas)})
 
-def take_pictures(sample: Sample, transform: ColorMap | None) -> Pictures:
+
+def take_pictures(sample: Sample, transform: Transform | None) -> Pictures:
     whole = sample.overview.rgb
     crops = (
         sample.patches[:: max(1, len(sample.patches) // _CROPS)][:_CROPS] if max(whole.shape) >= OVERVIEW_SIDE else ()
@@ -47,7 +62,7 @@ def take_pictures(sample: Sample, transform: ColorMap | None) -> Pictures:
     return Pictures(
         before=_jpeg(whole),
         after=_jpeg(transform(whole)) if transform else None,
-        marks=_marks(sample.overview),
+        marks=_drawn(sample.overview.marks, np.zeros(whole.shape[:2], np.uint8)),
         crops_before=tuple(map(_jpeg, crops)),
         crops_after=tuple(_jpeg(transform(crop)) for crop in crops) if transform else (),
     )
@@ -57,19 +72,18 @@ def _jpeg(rgb: Pixels) -> str:
     return base64.b64encode(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 72, "RGB", "420")).decode()
 
 
-def _marks(overview: Overview) -> str:
-    height, width = overview.rgb.shape[:2]
-    scale = np.array([width, height])
-    labels, corners, sizes = np.split(overview.marks, [1, 3], axis=1)
+def _drawn(marks: Floats, canvas: NDArray[np.uint8]) -> str:
+    """`marks` are as an Overview's."""
+    scale = np.array(canvas.shape[::-1])
+    labels, corners, sizes = np.split(marks, [1, 3], axis=1)
     starts = np.minimum((corners * scale).astype(int), scale - 1)
     stops = np.maximum(np.rint((corners + sizes) * scale).astype(int), starts + 2)  # a lone window must show
-    canvas = np.zeros((height, width), np.uint8)
     for label, (left, top), (right, bottom) in zip(
         labels.ravel().tolist(), starts.tolist(), stops.tolist(), strict=True
     ):
         canvas[top:bottom, left:right] = label
     image = Image.fromarray(canvas)
-    image.putpalette([level for label in Label for level in MARK_COLORS.get(label, (0, 0, 0))])
+    image.putpalette([level for label in range(CHANGED + 1) for level in MARK_COLORS.get(label, (0, 0, 0))])
     file = io.BytesIO()
     image.save(file, "PNG", transparency=0)
     return base64.b64encode(file.getvalue()).decode()

@@ -50,6 +50,8 @@ class Report(Record):
     """The fitted numbers."""
     damage: tuple[Region, ...]
     """The tiles that were filled with glass, in the source's level 0."""
+    changed: tuple[Region, ...] = ()
+    """Where a tile transform lost or made up detail, in the result's level 0 before any resampling."""
     timings: dict[str, float]
     """Seconds by stage."""
     pictures: Pictures

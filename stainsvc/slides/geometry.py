@@ -35,6 +35,11 @@ class Region(NamedTuple):
         """The same pixels, counted from the corner of `outer`."""
         return self.shifted(-outer.x, -outer.y)
 
+    def margins_in(self, outer: "Region") -> list[tuple[int, int]]:
+        """The rows above and below, then the columns left and right, that would pad this to `outer`."""
+        rows, columns = self.within(outer).slices
+        return [(rows.start, outer.height - rows.stop), (columns.start, outer.width - columns.stop)]
+
     def overlap(self, other: "Region") -> "Region":
         """The pixels in both; its area is 0 if there are none."""
         x, y = max(self.x, other.x), max(self.y, other.y)

@@ -15,7 +15,7 @@ from stainsvc.slides.overview import Overview, make_overview
 from stainsvc.slides.pixel_size import PixelSize
 from stainsvc.slides.points import Points
 from stainsvc.slides.slide import Slide
-from stainsvc.slides.survey import Survey, survey_slide
+from stainsvc.slides.survey import READ_WHOLE_BELOW, Survey, survey_slide
 
 MAX_PIXELS = 100_000
 PATCH_SIDE = 192
@@ -53,6 +53,8 @@ class Sample(TissueColors):
     patches: tuple[Pixels, ...] = field(repr=False)
     """A few full-resolution RGB crops of tissue, for whatever needs texture."""
     overview: Overview = field(repr=False)
+    picture: Pixels | None = field(default=None, repr=False)
+    """All of a plain image that is small enough to be read whole, as RGB."""
 
     @property
     def has_tissue(self) -> bool:
@@ -65,6 +67,7 @@ class Sample(TissueColors):
             pixels=self.pixels[: 2 * MAX_PIXELS // pool_size + 1].copy(),
             glass_pixels=self.glass_pixels[: _GLASS_PIXELS // pool_size + 1].copy(),
             patches=(),
+            picture=None,
             overview=Overview(self.overview.rgb[:1, :1].copy(), self.overview.marks[:0].copy()),
         )
 
@@ -74,6 +77,7 @@ def sample_slide(slide: Slide, threads: int = 1) -> Sample:
     survey = survey_slide(slide, threads)
     points, labels = survey.points, survey.labels
     tissue = is_tissue(labels)
+    is_whole = slide.info.plain and slide.region.area <= READ_WHOLE_BELOW
     if _is_dark_field(survey):  # where "absorbs light" means nothing
         labels, tissue = points.scanned.astype(np.uint8), np.zeros_like(tissue)
     elif _only_specks(tissue, int(points.scanned.sum())):
@@ -88,6 +92,7 @@ def sample_slide(slide: Slide, threads: int = 1) -> Sample:
         coverage=_coverage(survey, labels),
         patches=_read_patches(slide, points, tissue, survey.glass),
         overview=make_overview(slide.region, survey, labels),
+        picture=over_glass(survey.overview, survey.glass) if is_whole and survey.overview is not None else None,
     )
 
 

@@ -74,6 +74,6 @@ def test_a_damaged_file_is_refused_or_is_still_the_same_template(saved, data):
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
     newer = saved.with_name("newer")
-    newer.write_bytes(saved.read_bytes().replace(b'format_version\\":1', b'format_version\\":2'))
+    newer.write_bytes(saved.read_bytes().replace(b'format_version\\": 1', b'format_version\\": 2'))
     with pytest.raises(InputError, match="Upgrade"):
         stainsvc.Template.load(newer)

@@ -5,9 +5,9 @@ from pathlib import Path
 from stainsvc.base.files import flush_folder, write_flushed
 from stainsvc.base.records import Record
 from stainsvc.catalog.places import Location
-from stainsvc.color.colormap import ColorMap
+from stainsvc.color.transform import Transform
 from stainsvc.outputs.pyramid import Chunk
-from stainsvc.pipeline.preparing import Prepared
+from stainsvc.pipeline.preparing import Observed, Prepared
 from stainsvc.qc.report import Report
 from stainsvc.service.orders import Route
 
@@ -18,7 +18,6 @@ class Plan(Record):
     route: Route
     folder: str
     """In the job's staging folder."""
-    transform_type: str
     parts: list[list[Chunk]]
     output: Location
     report: Location
@@ -28,8 +27,7 @@ class Rendered(Record):
     """What a render part leaves in the catalog."""
 
     folder: str
-    damage: list[tuple[int, int, int, int]]
-    seconds: float
+    observed: Observed
 
 
 class Staged(Record):
@@ -41,12 +39,12 @@ class Staged(Record):
     is_held: bool
 
 
-def save_prepared(prepared: Prepared, transform: ColorMap, folder: Path) -> None:
-    write_flushed(folder / "transform.json", transform.model_dump_json().encode())
+def save_prepared(prepared: Prepared, transform: Transform, folder: Path) -> None:
+    write_flushed(folder / "transform.safetensors", transform.to_bytes())
     write_flushed(folder / "report.json", prepared.report.to_bytes())
     flush_folder(folder)
 
 
-def load_prepared(transform_type: str, folder: Path) -> Prepared:
-    transform = ColorMap.restore(transform_type, (folder / "transform.json").read_text(encoding="utf-8"))
+def load_prepared(folder: Path) -> Prepared:
+    transform = Transform.from_bytes((folder / "transform.safetensors").read_bytes())
     return Prepared(transform, Report.load(folder / "report.json"))

@@ -5,7 +5,6 @@ once the catalog has recorded it under a lease that still holds. So a worker tha
 wakes, can spoil nothing.
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
@@ -30,7 +29,6 @@ from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
 from stainsvc.service.orders import Request, Route, StainName
 from stainsvc.service.submitting import check_source
-from stainsvc.slides.geometry import Region
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.sources import Source, source_at
@@ -101,27 +99,26 @@ class Attempt:
                 plan = Plan(
                     route=self.route,
                     folder=folder.name,
-                    transform_type=prepared.transform.type_name(),
                     parts=parts,
                     output=output,
                     report=report_at,
                 )
                 self._complete(plan.model_dump(mode="json"), renders=len(parts))
                 return
-            started = time.perf_counter()
+            observed = []
             if prepared.transform:
                 with self._rendering(job, slide, prepared, folder / _DRAFT) as rendering:
                     rendering.render_whole()
+                    observed.append(rendering.observed())
         check_unchanged(source, stamp)
-        self._publish(prepared.completed(slide.damage, time.perf_counter() - started), folder, output, report_at)
+        self._publish(prepared.completed(observed, job.settings.force), folder, output, report_at)
 
     def _render(self, plan: Plan) -> None:
-        started = time.perf_counter()
         with self._resumed(plan) as (job, slide, prepared):
             folder = self._make_folder()
             with self._rendering(job, slide, prepared, folder / CHUNKS) as rendering:
                 render_part(rendering, plan.parts[self._lease.number], folder)
-        rendered = Rendered(folder=folder.name, damage=sorted(slide.damage), seconds=time.perf_counter() - started)
+                rendered = Rendered(folder=folder.name, observed=rendering.observed())
         self._complete(rendered.model_dump(mode="json"))
 
     def _finish(self, plan: Plan) -> None:
@@ -134,8 +131,8 @@ class Attempt:
                     rendering,
                     [(roots, folder.with_name(part.folder)) for roots, part in zip(plan.parts, parts, strict=True)],
                 )
-        damage = [Region(*tile) for part in parts for tile in part.damage]
-        self._publish(prepared.completed(damage, sum(part.seconds for part in parts)), folder, plan.output, plan.report)
+        report = prepared.completed([part.observed for part in parts], job.settings.force)
+        self._publish(report, folder, plan.output, plan.report)
 
     def _publish(self, report: Report, folder: Path, output: Location, report_at: Location) -> None:
         is_held = report.output is None
@@ -207,7 +204,7 @@ class Attempt:
         source, _ = self._find_source()
         self._service.storage.check_present(self._staging.root)
         job = self._job()  # which loads the plugin that defines the transform
-        prepared = load_prepared(plan.transform_type, self._service.storage.path_of(self._staging) / plan.folder)
+        prepared = load_prepared(self._service.storage.path_of(self._staging) / plan.folder)
         check_unchanged(source, prepared.report.source.stamp)
         with job.open(source) as slide:
             yield job, slide, prepared

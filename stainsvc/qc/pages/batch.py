@@ -18,16 +18,17 @@ from stainsvc.qc.pages.entries import OUTCOMES, Entry
 from stainsvc.qc.pages.failures import Failure, to_json
 from stainsvc.qc.pages.plots import hex_color, swatch
 from stainsvc.qc.pages.text import readable
-from stainsvc.qc.pictures import MARK_COLORS
+from stainsvc.qc.pictures import CHANGED, MARK_COLORS
 from stainsvc.slides.labels import Label
 
 _SHOWN_AT_ONCE = 50  # cards; a browser lays out no others until they are asked for
 _MEANINGS = ("No result", "Stopped by quality control", "Published; take a look", "Published")
-_MARKS = {
+_MARKS: dict[int, str] = {
     Label.TISSUE: "Tissue, used",
     Label.BLURRED: "Out of focus",
     Label.INK: "Ink, left out",
     Label.LEFT_OUT: "Fold, dust or edge, left out",
+    CHANGED: "Detail changed",
 }
 
 

@@ -35,6 +35,7 @@ def recipe_facts(report: Report) -> Facts:
     facts = {
         "Method": f"{recipe.method} ({options})" if options else recipe.method,
         "Template": recipe.template and recipe.template[:12],
+        "Model": recipe.model and recipe.model[:12],
         "Shared fit": recipe.shared_fit and recipe.shared_fit[:12],
         "Output": report.output and f"{report.output} ({storage}{resampled})",
         "Cropped at": "x={}, y={}".format(*source.offset) if any(source.offset) else None,

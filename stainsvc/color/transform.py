@@ -1,0 +1,73 @@
+"""What a fit gives: something frozen that turns pictures into normalized pictures."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from stainsvc.base.arrays import Pixels
+from stainsvc.base.errors import PluginError, UsageError
+from stainsvc.base.records import Record
+from stainsvc.base.tensor_files import digest_of, pack, unpack
+
+
+class Transform(Record):
+    """Either a ColorMap or a TileTransform.
+
+    A subclass declares its fitted numbers as fields, of the type `Array` where they are many, and may keep
+    whatever it derives from them in cached properties. It can be shared between threads, pickled and stored.
+    """
+
+    def __call__(self, image: Pixels) -> Pixels:
+        """A normalized copy of uint8 RGB pixels with channels last, such as HWC or NHWC."""
+        rgb = np.asarray(image)
+        if rgb.dtype != np.uint8 or rgb.ndim < 2 or rgb.shape[-1] != 3:
+            raise UsageError(f"Expected uint8 RGB pixels with channels last, but got {rgb.dtype} of shape {rgb.shape}.")
+        return self._map_pixels(rgb)
+
+    @abstractmethod
+    def _map_pixels(self, rgb: Pixels) -> Pixels: ...
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self._stored())
+
+    def to_bytes(self) -> bytes:
+        return pack(self._stored())
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """Nothing is imported, so the plugin that defines the transform must be loaded already."""
+        stored, candidates = unpack(content), [cls]
+        while candidates:
+            candidate = candidates.pop()
+            if candidate._type_name() == stored["type"]:
+                return candidate.model_validate(stored["fields"])
+            candidates += candidate.__subclasses__()
+        raise PluginError(f"No loaded plugin defines {stored['type']}. Install the same plugins on every machine.")
+
+    @classmethod
+    def _type_name(cls) -> str:
+        return f"{cls.__module__}:{cls.__qualname__}"
+
+    def _stored(self) -> dict[str, Any]:
+        return {"type": self._type_name(), "fields": self.model_dump()}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Transform) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        return {**super().__getstate__(), "__dict__": self._fields()}
+
+    def __copy__(self) -> Self:
+        return self.model_construct(**self._fields())
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return self.__copy__()
+
+    def _fields(self) -> dict[str, Any]:
+        """The state without what is cached, which is large and would be wrong in an updated copy."""
+        return {name: getattr(self, name) for name in type(self).model_fields}

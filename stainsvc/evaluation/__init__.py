@@ -1,0 +1,1 @@
+"""Measuring which method helps: metrics, statistics and reports."""

@@ -1,0 +1,119 @@
+"""Models: what was learned about taking one lab's slides to another lab's look."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from stainsvc.base.arrays import Triple
+from stainsvc.base.files import write_atomically
+from stainsvc.base.records import Array, Record
+from stainsvc.base.tensor_files import FileFormat, digest_of
+from stainsvc.base.version import SOFTWARE
+from stainsvc.methods.lab import Lab
+from stainsvc.methods.template import Template
+
+FILE = FileFormat("model", version=1, max_bytes=1_000_000_000, remedy="Make a model with `stainsvc train`.")
+
+_MOST_COLORS = 2000  # slides whose colour is kept, to know the lab's range
+
+
+class Look(Record):
+    """What a model remembers of a lab. It holds no image and no file name."""
+
+    pixels: Array = Field(repr=False)
+    """(N, 3) shuffled tissue."""
+    glass: Triple
+    profile: Array = Field(repr=False)
+    """The bytes of its ICC profile; empty without one."""
+    slide_colors: Array = Field(repr=False)
+    """(M, 3) mean optical density of the tissue, for each of up to 2,000 slides."""
+    pixel_size: float | None = Field(gt=0)
+    fingerprints: tuple[str, ...] = Field(repr=False)
+    """Of every slide that the model was made from."""
+
+    @classmethod
+    def of(cls, lab: Lab) -> Self:
+        described = lab.members[:: len(lab.members) // _MOST_COLORS + 1]
+        return cls(
+            pixels=lab.pooled.pixels,
+            glass=lab.pooled.glass,
+            profile=np.frombuffer(lab.pooled.profile or b"", np.uint8),
+            slide_colors=np.array([member.sample.density.mean(axis=0) for member in described]).round(5),
+            pixel_size=lab.pixel_size,
+            fingerprints=tuple(sorted(member.fingerprint for member in lab.members)),
+        )
+
+    @cached_property
+    def template(self) -> Template:
+        return Template(pixels=self.pixels, glass=self.glass, profile=self.profile.tobytes() or None)
+
+    @model_validator(mode="after")
+    def _is_well_formed(self) -> Self:
+        self.template.check()
+        if self.slide_colors.shape[1:] != (3,) or not self.slide_colors.size:
+            raise ValueError("slide_colors must be (M, 3)")
+        return self
+
+
+class GateCheck(Record):
+    name: str
+    passed: bool
+    value: float
+    limit: float
+    meaning: str
+    """One sentence on what was found."""
+
+
+class Model(Record):
+    """Immutable. Its `digest` covers all that shapes a result, and not the history and scores after `weights`."""
+
+    method: str
+    options: dict[str, Any]
+    """All of its trainer's, defaults included."""
+    source: Look
+    target: Look
+    pixel_size: float | None = Field(None, gt=0)
+    """In µm, if it acts on texture, and so suits slides of that pixel size only."""
+    weights: dict[str, Array] = Field(repr=False)
+
+    software: str = SOFTWARE
+    origin: str = "trained"
+    """In words: trained with which preset, or distilled or imported from what."""
+    device: str | None = None
+    seconds: float = 0
+    losses: dict[str, tuple[float, ...]] = Field(default_factory=dict, repr=False)
+    scores: dict[str, float] = Field(default_factory=dict)
+    gate: tuple[GateCheck, ...] = ()
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.model_dump(include={"method", "options", "source", "target", "pixel_size", "weights"}))
+
+    @property
+    def passes_gate(self) -> bool:
+        return bool(self.gate) and all(check.passed for check in self.gate)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a safetensors file, whole or not at all."""
+        write_atomically(Path(path), self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        return FILE.encode(self.model_dump())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Raises InputError for a file that is foreign, damaged or from a newer release."""
+        return cls.from_bytes(FILE.read(path), path)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, path: str | os.PathLike[str]) -> Self:
+        """`path` names it in errors."""
+        return FILE.decode(content, path, cls.model_validate)
+
+
+def resolve_model(model: Model | str | os.PathLike[str]) -> Model:
+    return model if isinstance(model, Model) else Model.load(model)

@@ -1,0 +1,48 @@
+"""The contract for training a lab-to-lab model."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+from pydantic import Field
+
+from stainsvc.base.records import Record
+from stainsvc.methods.lab import Lab
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """The circumstances of one training run. None of them is part of its recipe."""
+
+    device: str = "auto"
+    threads: int = 1
+    folder: Path | None = None
+    """For checkpoints. A run with the same recipe and data finds there what a killed one left."""
+    report: Callable[[float, Mapping[str, float]], None] = lambda done, losses: None
+    """To be told, every few seconds at least, the share that is done and the latest losses. It raises to cancel."""
+    warn: Callable[[str], None] = lambda message: None
+
+
+@dataclass(frozen=True)
+class Learned:
+    weights: dict[str, NDArray[Any]]
+    pixel_size: float | None = None
+    """In µm, if the weights act on texture, and so suit slides of that pixel size only."""
+    losses: dict[str, list[float]] = field(default_factory=dict)
+    """Curves of a few hundred values at most, evenly spaced over the run."""
+
+
+class Trainer(Record):
+    """How a method's models are trained. A subclass declares its options as fields, as a method does."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Named sets of option values. The first is the default."""
+
+    seed: int = Field(0, ge=0, lt=2**32, description="Decides every random choice.")
+
+    @abstractmethod
+    def train(self, source: Lab, target: Lab, run: Run) -> Learned:
+        """The same options and labs must give the same result, on the same kind of device."""

@@ -1,0 +1,34 @@
+"""A slide seen through a frozen transform."""
+
+from stainsvc.base.arrays import Pixels, Triple, over_glass
+from stainsvc.color.colormap import ColorMap
+from stainsvc.color.transform import Transform
+from stainsvc.methods.tiling import Blender, TileTransform
+from stainsvc.qc.structure import lost_cells
+from stainsvc.slides.geometry import Region
+from stainsvc.slides.slide import Slide
+
+
+class NormalizedSlide:
+    """`glass` is the slide's own, which stands in for what was never scanned."""
+
+    def __init__(self, slide: Slide, transform: Transform, glass: Triple) -> None:
+        self._slide, self._transform, self._glass = slide, transform, glass
+        self.changed: set[Region] = set()
+        """Where a tile transform has lost or made up detail, in what was read so far."""
+        if isinstance(transform, TileTransform):
+            self._blender = Blender(transform, self._read_source, slide.region[2:], self._check_structure)
+
+    def read(self, region: Region) -> Pixels:
+        """Opaque RGBA for a region inside the slide. Thread-safe, and the same pixels in whatever region."""
+        if not isinstance(self._transform, ColorMap):
+            return self._blender.read(region)
+        rgba = self._slide.read(region)
+        self._transform.apply_in_place(rgba, self._glass)
+        return rgba
+
+    def _read_source(self, region: Region) -> Pixels:
+        return over_glass(self._slide.read(region), self._glass)
+
+    def _check_structure(self, region: Region, before: Pixels, after: Pixels) -> None:
+        self.changed.update(lost_cells(region, before, after))

@@ -1,0 +1,1 @@
+"""QuPath projects, path maps and the Groovy script."""

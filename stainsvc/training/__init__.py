@@ -1,0 +1,1 @@
+"""Training, checking and distilling models, and tile datasets for users' own training."""
