@@ -15,6 +15,7 @@ from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.version import SOFTWARE
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.template import Template
+from stainsvc.slides.sample import Sample
 
 FILE = FileFormat("model", version=1, max_bytes=1_000_000_000, remedy="Make a model with `stainsvc train`.")
 
@@ -50,6 +51,10 @@ class Look(Record):
     @cached_property
     def template(self) -> Template:
         return Template(pixels=self.pixels, glass=self.glass, profile=self.profile.tobytes() or None)
+
+    def glass_of(self, sample: Sample) -> Triple:
+        """The glass of one of this lab's slides: its own where it shows any, or else the lab's."""
+        return sample.glass if len(sample.glass_pixels) else self.glass
 
     @model_validator(mode="after")
     def _is_well_formed(self) -> Self:
