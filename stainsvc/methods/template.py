@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
 
-from stainsvc.base.arrays import Triple, as_triple, to_levels
+from stainsvc.base.arrays import Pixels, Triple, as_triple, packed, to_levels, unpacked, with_alpha, without_alpha
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.files import write_atomically
 from stainsvc.base.tensor_files import FileFormat, digest_of
@@ -22,15 +22,18 @@ from stainsvc.slides.sample import MAX_PIXELS, Sample, pool_samples, sample_slid
 from stainsvc.slides.slide import SlideLike, open_slide
 from stainsvc.slides.sources import find_sources
 
-# The largest scanner profiles are about 13 MB.
+# The largest scanner profiles are about 13 MB, and a picture's colours up to 50.
 FILE = FileFormat(
-    "template", version=1, max_bytes=64_000_000, remedy="Make a template with `stainsvc template create`."
+    "template", version=1, max_bytes=80_000_000, remedy="Make a template with `stainsvc template create`."
 )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Template(TissueColors):
     """A shuffled sample of tissue colours, with their glass and ICC profile. It holds no image."""
+
+    picture_colors: Pixels | None = field(default=None, repr=False)
+    """(N, 3) every pixel, glass too, of the one plain image that it was made from, sorted by colour."""
 
     @cached_property
     def digest(self) -> str:
@@ -54,7 +57,8 @@ class Template(TissueColors):
             _check_usable(slide.path, sample, samples[0] if samples else sample)
             samples.append(sample.thinned(len(sources)))
         pooled = pool_samples(samples)
-        return cls(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile)
+        colors = _sorted_colors(sample.picture) if len(samples) == 1 and sample.picture is not None else None
+        return cls(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile, picture_colors=colors)
 
     @classmethod
     def from_stains(cls, stains: tuple[Triple, Triple], strengths: tuple[float, float], glass: Triple) -> Self:
@@ -90,19 +94,24 @@ class Template(TissueColors):
 
     def check(self) -> None:
         """Raises ValueError unless a method can use it. For one that comes from a file."""
-        if self.pixels.dtype != np.uint8 or self.pixels.shape[1:] != (3,) or not 0 < len(self.pixels) <= MAX_PIXELS:
-            raise ValueError("pixels must be (N, 3) uint8")
+        for pixels in (self.pixels, self.picture_colors):
+            if pixels is not None and (pixels.dtype != np.uint8 or pixels.shape[1:] != (3,) or not len(pixels)):
+                raise ValueError("pixels must be (N, 3) uint8")
+        if len(self.pixels) > MAX_PIXELS:
+            raise ValueError("too many pixels")
         if not all(1 <= level <= 255 for level in self.glass):
             raise ValueError("glass must be from 1 to 255")
 
     def _fields(self) -> dict[str, Any]:
         profile = np.frombuffer(self.profile or b"", np.uint8)
-        return {"pixels": self.pixels, "glass": as_triple(np.array(self.glass, float)), "profile": profile}
+        glass = as_triple(np.array(self.glass, float))
+        return {"pixels": self.pixels, "glass": glass, "profile": profile, "picture_colors": self.picture_colors}
 
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> Self:
         glass, profile = as_triple(np.array(fields["glass"], float)), np.asarray(fields["profile"]).tobytes()
-        template = cls(pixels=np.asarray(fields["pixels"]), glass=glass, profile=profile or None)
+        colors = None if fields["picture_colors"] is None else np.asarray(fields["picture_colors"])
+        template = cls(pixels=np.asarray(fields["pixels"]), glass=glass, profile=profile or None, picture_colors=colors)
         template.check()
         return template
 
@@ -120,6 +129,10 @@ def resolve_template(template: Template | str | os.PathLike[str] | None) -> Temp
     if template is None:
         return builtin_template()
     return template if isinstance(template, Template) else Template.load(template)
+
+
+def _sorted_colors(picture: Pixels) -> Pixels:
+    return without_alpha(unpacked(np.sort(packed(with_alpha(picture)), axis=None)))
 
 
 def _check_usable(path: Path, sample: Sample, first: Sample) -> None:

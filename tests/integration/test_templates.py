@@ -25,10 +25,10 @@ def test_a_template_survives_saving_and_gives_the_same_pixels(tmp_path, slide, s
 
 
 def test_a_file_its_folder_and_its_array_make_the_same_template(slide, picture):
-    assert (
-        len({stainsvc.Template.create(given).digest for given in ([slide], slide, [slide.parent], [picture], picture)})
-        == 1
-    )
+    templates = [stainsvc.Template.create(given) for given in ([slide], slide, [slide.parent], [picture], picture)]
+    assert len({(template.pixels.tobytes(), template.glass) for template in templates}) == 1
+    assert templates[0].picture_colors is None
+    assert sorted(templates[-1].picture_colors[:, 1].tolist()) == sorted(picture[..., 1].ravel().tolist())
 
 
 def test_slides_weigh_the_same_and_are_brought_under_one_light(section):
