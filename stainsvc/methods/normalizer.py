@@ -25,6 +25,10 @@ class Method(Record):
     uses_gpu: ClassVar[bool] = False
     """True if its transform gains from one. The service then gives its jobs to workers that have one."""
 
+    is_replica: ClassVar[bool] = False
+    """True for a method that reproduces another program's result, faults included. It is also given slides
+    without tissue, and what QC would hold is published for review instead."""
+
 
 class Normalizer(Method):
     """A method that takes each slide to a template."""

@@ -1,6 +1,6 @@
 """The first half of a job: check the input, fit, and check what the fit would do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -32,10 +32,10 @@ class Fit:
 
 def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     template, compared = job.template, job.normalizer.uses_template
-    findings = list(_check_input(job, slide, sample)) if compared else []
+    findings = _as_they_count(job, _check_input(job, slide, sample)) if compared else []
     if rules.verdict_of(findings) is Verdict.HOLD and not job.settings.force:
         return Fit(None, measure(slide, sample, template), tuple(findings))
-    depends_on_tissue = compared and not job.model and not job.shared_fit
+    depends_on_tissue = compared and not (job.model or job.shared_fit or job.normalizer.is_replica)
     is_own_fit = not depends_on_tissue or rules.is_worth_fitting(slide, sample)
     transform: Transform = GlassMap(source_glass=sample.glass, target_glass=template.glass)
     try:
@@ -51,8 +51,9 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
             f"{slide.path}: method '{job.method}' failed ({describe(error)}). Try another method."
         ) from error
     if compared:
-        findings += rules.check_output(measures, template)
+        findings += _as_they_count(job, rules.check_output(measures, template))
     # With a shared fit or a model, it is ordinary for one patch to be sparse, all stroma or unlike the template.
+    # A replica's fit is right if it is the other program's, however unsound.
     if depends_on_tissue and is_own_fit:
         findings += [*rules.check_fit(measures, template), *rules.check_sample(sample, measures, template)]
     elif depends_on_tissue and sample.has_tissue:
@@ -64,6 +65,10 @@ def _check_input(job: Job, slide: Slide, sample: Sample) -> Iterator[rules.Findi
     yield from rules.check_input(slide, sample, job.template)
     if job.model:
         yield from check_model_suits(slide, sample, job.model)
+
+
+def _as_they_count(job: Job, findings: Iterable[rules.Finding]) -> list[rules.Finding]:
+    return [found._replace(verdict=Verdict.REVIEW) if job.normalizer.is_replica else found for found in findings]
 
 
 def _fit(job: Job, sample: Sample) -> Transform:
