@@ -6,19 +6,17 @@ from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Pixels, Triple
 from stainsvc.color.density import to_density
 from stainsvc.color.stains import DAB, EOSIN, HEMATOXYLIN, unit
 
-PINK = 1.25
-"""Green's OD over red's, above which a pixel holds more than hematoxylin."""
-
 _WELL_STAINED = 0.3  # OD in the strongest channel; about L* 80 on white glass
 _SATURATED = 3.4  # OD; level 8 on white glass
 _PIXELS_TO_JUDGE = 20_000
-_TRACE = 0.002  # the share of brown pixels from which a counterstain alone becomes an immunostain
-_PIGMENT = 0.02  # the share of brown pixels that H&E may have, however weak its eosin
+_JPEG_SHIFT = 0.045  # the most by which compression alone lowers red's share of the OD in dense pixels
+_AMPLE_EOSIN = 0.15  # the share of pink pixels beside which brown is pigment, not DAB
 _GREY_CHROMA = 0.06  # the spread of OD over the channels, relative to the largest
 
 
@@ -71,13 +69,21 @@ class TissueColors:
         if np.percentile(chroma(density), 75) < _GREY_CHROMA:
             return Stain.GREY
         red, green, blue = density.T
-        # Nearly all of H&E absorbs green most. So can a purplish counterstain, but then brown outweighs pink.
-        purple_or_pink = (green > red) & (green > blue)
-        pink, brown = purple_or_pink & (green > PINK * red), (blue > green) & (green > red)
-        eosin = (green > 1.7 * red) & (green > 1.2 * blue)  # pinker than any hematoxylin, with or without DAB
-        most_brown = min(max(_TRACE, pink.mean()), max(_PIGMENT, eosin.mean()))
-        is_he = purple_or_pink.mean() > 0.4 and brown.mean() < most_brown
-        return Stain.HE if is_he else Stain.DAB
+        if np.mean((green > red) & (green > blue)) <= 0.4:  # nearly all of H&E absorbs green most
+            return Stain.DAB
+        # So can a purple counterstain. But on the way from hematoxylin, eosin gains green, and DAB does not.
+        less_red, more_green = self._second_stain
+        has_eosin = np.mean((green > 1.7 * red) & (green > 1.2 * blue)) > _AMPLE_EOSIN
+        return Stain.DAB if less_red > _JPEG_SHIFT and more_green < 0.1 * less_red and not has_eosin else Stain.HE
+
+    @cached_property
+    def _second_stain(self) -> tuple[float, float]:
+        """How much less red's share of the OD is, and how much more green's, in the pixels least like hematoxylin."""
+        density = self.well_stained[:_PIXELS_TO_JUDGE]
+        total = np.maximum(density.sum(axis=1), 1e-3)
+        red, green, blue = np.compress(total >= np.median(total), density.T / total, axis=1)
+        far = _highest(blue / 2 - red, 0.004)
+        return float(np.median(red) - red[far].mean()), float(green[far].mean() - np.median(green))
 
     @property
     def textbook_stains(self) -> Floats:
@@ -88,18 +94,24 @@ class TissueColors:
     def lone_stain(self) -> int | None:
         """0 if there seems to be hematoxylin only, 1 for eosin or DAB only, None if both are there.
 
-        JPEG scatters one stain's hues as widely as two stains do. But with one stain, the usual hue is
-        that of a pure stain, and the densest pixels, which would be the nuclei, have that hue too.
+        JPEG scatters one stain's hues as widely as two stains do, so only dense pixels count. Without eosin, none
+        of them is much pinker than usual. Without hematoxylin, even the darkest, which would be nuclei, are pink.
         """
         density = self.well_stained[:_PIXELS_TO_JUDGE]
-        redness = unit(density)[np.argsort(density.sum(axis=1), kind="stable"), 0]  # palest first
-        usual = np.median(redness)
-        densest = np.median(redness[len(redness) * 97 // 100 :])
-        scatter = redness[len(redness) // 2 :].std()
-        if abs(densest - usual) > 0.03 or scatter > 0.09:
-            return None
-        # A purple hematoxylin has the hue of some H&E, but H&E always scatters by 0.02 or more.
-        return 0 if usual > (0.5 if scatter < 0.015 else 0.57) else 1 if usual < 0.3 else None
+        usual = unit(density.mean(axis=0))[0]  # red's OD: 0.1 or 0.2 in eosin, 0.5 to 0.7 in hematoxylin
+        if usual > 0.45:  # a purple hematoxylin has the hue of some H&E, which leaves less room
+            return 0 if self._second_stain[0] < (_JPEG_SHIFT if usual > 0.54 else 0.03) else None
+        in_red = unit(density[_highest(density[:, 0], 0.02)].mean(axis=0))[0]
+        in_green = unit(density[_highest(density[:, 1], 0.1)].mean(axis=0))[0]
+        # JPEG turns sharp edges grey, which absorbs red too, but unlike a nucleus it then absorbs less green.
+        pinkest_nuclei = 0.36 if in_green < usual + 0.005 else max(0.25, usual + 0.07)
+        return 1 if usual < 0.3 and in_red < pinkest_nuclei else None
+
+
+def _highest(values: Floats, share: float) -> NDArray[np.intp]:
+    """Where that share of the values is; at least one."""
+    first = int(len(values) * (1 - share))
+    return np.argpartition(values, first)[first:]
 
 
 def chroma(density: Floats) -> Floats:

@@ -5,11 +5,12 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask
 from stainsvc.color.stains import DAB, HEMATOXYLIN, unit
-from stainsvc.color.tissue import PINK, chroma
+from stainsvc.color.tissue import chroma
 from stainsvc.slides.blocks import STAINED, Blocks
 
 _PALE = 0.5  # OD; ink over tissue is never paler
 _BLACK = 2.1  # OD, in every channel
+_PINK = 1.25  # green's OD over red's, above which a point holds more than hematoxylin
 _LEAST_PINK = 0.1  # of the points of tissue that has eosin; JPEG turns less of hematoxylin alone pink
 _ACROSS_H_DAB = unit(np.cross(HEMATOXYLIN, DAB))
 _HUE_BINS = 40  # for each of red's and blue's share of the OD; about 2.5 degrees wide
@@ -28,7 +29,7 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
         return tissue, rarity
     red, green, blue = blocks.density
     # Hematoxylin alone can absorb green most, too. Without eosin, brown is DAB: focal, and at times nearly black.
-    has_eosin = blocks.mean(green > PINK * red)[tissue].mean() > _LEAST_PINK
+    has_eosin = blocks.mean(green > _PINK * red)[tissue].mean() > _LEAST_PINK
     is_he = has_eosin and np.mean(blocks.color[tissue].argmax(axis=1) == 1) > 0.5
     excused = may_be_dab(blocks.color) & (not is_he)
     unlike_he = ((green < 0.9 * red) | (green < 1.15 * blue)) & is_he
