@@ -1,0 +1,70 @@
+"""Running a trained StainCUT model."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import Field
+
+from stainsvc.base.arrays import Pixels
+from stainsvc.color.transport import TransportMap
+from stainsvc.learning.transform import NetworkNormalizer, NetworkTransform
+from stainsvc.methods.model import Model
+from stainsvc.methods.tiling import Tiling
+from stainsvc.slides.sample import Sample
+from stainsvc_plugins.staincut.trainer import TRANSPORT, GeneratorName, StainCutTrainer
+
+if TYPE_CHECKING:
+    from torch import nn
+
+# A halo of twice the alignment is all that a U-Net can see, so such tiles join exactly and need no overlap.
+TILINGS: Mapping[GeneratorName, Tiling] = {
+    "correction": Tiling(size=1056, overlap=0, halo=16, alignment=8),
+    "4B": Tiling(size=1152, overlap=0, halo=64, alignment=32),
+    "6B": Tiling(size=1536, overlap=0, halo=256, alignment=128),
+    "8B": Tiling(size=3072, overlap=256, halo=384, alignment=512),
+}
+PAPER_TILING = Tiling(size=512, overlap=128)
+
+
+class StainCutTransform(NetworkTransform):
+    generator: GeneratorName
+    width: int
+    transport: TransportMap | None
+    """What the `correction` generator corrects."""
+
+    def network(self) -> "nn.Module":
+        from stainsvc_plugins.staincut.generators import make_generator
+
+        return make_generator(self.generator, self.width)
+
+    def map_tiles(self, tiles: Pixels) -> Pixels:
+        if self.transport:
+            return self._runner.run(self.transport(tiles), self.target_glass, self.target_glass)
+        height, width = tiles.shape[1:3]
+        if self.statistics == "tile":  # at a slide's far edges too, from as many pixels as in training
+            margins = (0, PAPER_TILING.size - height), (0, PAPER_TILING.size - width)
+            tiles = np.pad(tiles, [(0, 0), *margins, (0, 0)], "reflect")
+        return super().map_tiles(tiles)[:, :height, :width]
+
+
+class StainCut(NetworkNormalizer):
+    """A network that learns one lab's colours and texture from another's, on unpaired slides."""
+
+    trainer = StainCutTrainer
+
+    statistics: Literal["frozen", "tile"] = Field(
+        "frozen", description="Tile normalizes each 512-pixel tile by itself, as the paper does, and leaves seams."
+    )
+
+    def fit(self, sample: Sample, model: Model) -> StainCutTransform:
+        options = StainCutTrainer.from_user("The model", model.options)
+        grid, transport = TILINGS[options.generator], None
+        if options.generator == "correction":
+            fields = {name.removeprefix(TRANSPORT): each for name, each in model.weights.items() if TRANSPORT in name}
+            glasses = {"source_glass": model.source.glass_of(sample), "target_glass": model.target.glass}
+            transport = TransportMap.model_validate(glasses | fields)
+        elif self.statistics == "tile":
+            grid = PAPER_TILING
+        shape = {"generator": options.generator, "width": options.width}
+        return StainCutTransform.of(sample, model, grid=grid, transport=transport, **shape, **self.model_dump())
