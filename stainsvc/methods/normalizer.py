@@ -29,6 +29,14 @@ class Method(Record):
     """True for a method that reproduces another program's result, faults included. It is also given slides
     without tissue, and what QC would hold is published for review instead."""
 
+    keeps_profile: ClassVar[bool] = False
+    """True for a method without a template whose output is tagged with the source's ICC profile, not as sRGB."""
+
+    @property
+    def output_suffix(self) -> str:
+        """Added to the name of each output, for a result that must not pass for the normalized slide."""
+        return ""
+
 
 class Normalizer(Method):
     """A method that takes each slide to a template."""
