@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # A halo of twice the alignment is all that a U-Net can see, so such tiles join exactly and need no overlap.
 TILINGS: Mapping[GeneratorName, Tiling] = {
-    "correction": Tiling(size=1056, overlap=0, halo=16, alignment=8),
+    "correction": Tiling(size=1032, overlap=0, halo=4),
     "4B": Tiling(size=1152, overlap=0, halo=64, alignment=32),
     "6B": Tiling(size=1536, overlap=0, halo=256, alignment=128),
     "8B": Tiling(size=3072, overlap=256, halo=384, alignment=512),

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 GeneratorName: TypeAlias = Literal["correction", "4B", "6B", "8B"]
 
-STAGES: Mapping[GeneratorName, int] = {"correction": 3, "4B": 5, "6B": 7, "8B": 9}
+STAGES: Mapping[GeneratorName, int] = {"correction": 0, "4B": 5, "6B": 7, "8B": 9}
 """How often each generator halves a tile."""
 
 TRANSPORT = "transport."
@@ -22,7 +22,7 @@ TRANSPORT = "transport."
 
 class StainCutTrainer(NetworkTrainer):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "quick": {"generator": "correction", "width": 16, "steps": 2000, "batch": 8, "side": 64, "learning_rate": 1e-3},
+        "quick": {"generator": "correction", "width": 16, "steps": 2000, "batch": 8, "side": 32, "learning_rate": 1e-3},
         # 30 epochs of 9,000 patches
         "paper": {"generator": "4B", "width": 64, "steps": 67_500, "batch": 4, "side": 512, "learning_rate": 2e-4},
     }
