@@ -5,6 +5,7 @@ from pydantic import Field
 
 from stainsvc.base.arrays import Floats, Triple, as_triple, mix
 from stainsvc.color.colormap import ColorMap
+from stainsvc.color.darkening import boldest_darkening
 from stainsvc.color.density import from_density, to_density
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.lab import from_lab, to_lab
@@ -15,7 +16,6 @@ from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
 _GLASS_LIGHTNESS = 98.5  # L* from which a colour is glass with noise on it, and is left alone
-_STEPS = 32  # concentrations of each stain that a fit is tried on
 _FLATTEST = 0.3  # the least slope of the tone curve on its way to glass and to black
 
 
@@ -63,8 +63,12 @@ class Reinhard(Normalizer):
         stains = measure_staining(sample, macenko_stains, template.textbook_stains).stains
         keeps_dab = template.stain is Stain.DAB and not self.rescale_dab
 
-        def with_gains(gains: Floats) -> LabTransfer:
-            shifts = np.array([lightness, *target_mean[1:]]) - gains * source_mean
+        def transfer(share: float) -> LabTransfer:
+            """L* always falls with more stain, but where hues move far, the mean level can rise all the same."""
+            stretch, move = max(2 * share - 1, 0), min(2 * share, 1)  # the stretch is given up first
+            gains = wanted ** np.array([1, stretch, stretch])
+            hue = move * target_mean[1:] + (1 - move) * source_mean[1:]
+            shifts = np.array([lightness, *hue]) - gains * source_mean
             lowest, highest = source_mean - 2.5 * source_spread, source_mean + 2.5 * source_spread
             lowest[0], highest[0] = _lightness_range(source_mean[0], source_spread[0], gains[0], shifts[0])
             return LabTransfer(
@@ -76,22 +80,7 @@ class Reinhard(Normalizer):
                 kept_stains=(as_triple(stains[0]), as_triple(stains[1])) if keeps_dab else None,
             )
 
-        # L* always falls with more stain, but where hues are stretched far, the mean level can rise all the same.
-        tried = []
-        for share in (1, 0.75, 0.5, 0.25, 0):
-            transform = with_gains(wanted ** np.array([1, share, share]))
-            tried.append((max(_lightening(transform, each) for each in (stains, template.textbook_stains)), transform))
-            if tried[-1][0] < 0.5:
-                break
-        return min(tried, key=lambda each: each[0])[1]
-
-
-def _lightening(transform: LabTransfer, stains: Floats) -> float:
-    """The most, in levels, by which adding either stain brightens a colour of the result."""
-    amounts = np.indices((_STEPS, _STEPS)).reshape(2, -1).T * (2.5 / _STEPS)
-    mapped = transform.map_colors(from_density(amounts @ stains, transform.source_glass))
-    brightness = np.minimum(mapped, 255).mean(axis=1).reshape(_STEPS, _STEPS)
-    return float(max((brightness - np.minimum.accumulate(brightness, axis)).max() for axis in (0, 1)))
+        return boldest_darkening(transfer, sample.glass, [stains, template.textbook_stains])
 
 
 def _restore_dab(before: Floats, after: Floats, stains: tuple[Triple, Triple]) -> Floats:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-DEFAULT_METHOD = "macenko"
+DEFAULT_METHOD = "vahadane"
 DEFAULT_QUALITY = 85
 DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:[0-9]{1,2})?)$"
 

@@ -17,17 +17,15 @@ class StainTransfer(ColorMap):
     target_stains: tuple[Triple, Triple]
     gains: tuple[float, float]
     """What each stain's concentration is multiplied by."""
-    keep_residual: bool = True
-    """Keep what the two stains do not explain, such as blood, pigment and ink."""
+    residual_gain: float = 1
+    """The same for what the two stains do not explain, such as blood, pigment and ink."""
 
     def map_colors(self, rgb: Floats) -> Floats:
         density = to_density(rgb, self.source_glass)
         source = np.array(self.source_stains)
         target = np.array(self.target_stains) * np.array(self.gains)[:, np.newaxis]
         amounts = concentrations(density, source)
-        if not self.keep_residual:
-            return from_density(mix(amounts, target), self.target_glass)
-        change = mix(amounts, target - source)
+        change = mix(amounts, target - self.residual_gain * source) + (self.residual_gain - 1) * density
         # Darkening sets in gradually, or noise and uneven light on glass would be amplified into stain.
         onset = np.clip(density.max(axis=1, keepdims=True) / _ONSET, 0, 1) ** 2
         change = np.minimum(change, change * onset)

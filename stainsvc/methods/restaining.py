@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from stainsvc.base.arrays import Floats, as_triple
-from stainsvc.color.estimation import macenko_stains
+from stainsvc.color.darkening import boldest_darkening
 from stainsvc.color.staining import Staining, measure_staining
-from stainsvc.color.stains import angle_between, concentrations, spread_apart
+from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.color.transfer import StainTransfer
 from stainsvc.methods.normalizer import Normalizer
@@ -17,8 +17,6 @@ from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
 _DARKEST = 1.75  # times the template's median OD; the densest lymph nodes come near it
-_LEAST_REAL_ANGLE = 30  # degrees between hematoxylin and the other stain
-_BRIGHTNESS = np.array([0.45, 0.35, 0.2])  # the weight of each channel's OD; most of the light left in tissue is red
 
 
 class Restaining(Normalizer):
@@ -46,17 +44,24 @@ class Restaining(Normalizer):
         keep_dab = template.stain is Stain.DAB and not self.rescale_dab
         if keep_dab:
             gains[1] = 1
-        if sample.lone_stain is None:
-            even = 1.0 if keep_dab else float(np.sqrt(gains.prod()))
-            gains = _darkening_gains(gains, even, source.stains, target.stains, sample)
-        return StainTransfer(
-            source_glass=sample.glass,
-            target_glass=template.glass,
-            source_stains=(as_triple(source.stains[0]), as_triple(source.stains[1])),
-            target_stains=(as_triple(target.stains[0]), as_triple(target.stains[1])),
-            gains=(gains[0], gains[1]),
-            keep_residual=self.keep_residual,
-        )
+        residual_gain = (1.0 if keep_dab else min(1.0, *gains)) if self.keep_residual else 0.0
+        wanted = target.stains * gains[:, np.newaxis]
+        shortfall = _shortfall(sample.textbook_stains, source.stains, wanted, residual_gain)
+        if keep_dab:
+            shortfall[1] = 0
+
+        def transfer(share: float) -> StainTransfer:
+            stains = wanted + (1 - share) * shortfall
+            return StainTransfer(
+                source_glass=sample.glass,
+                target_glass=template.glass,
+                source_stains=(as_triple(source.stains[0]), as_triple(source.stains[1])),
+                target_stains=(as_triple(unit(stains[0])), as_triple(unit(stains[1]))),
+                gains=np.linalg.norm(stains, axis=1).round(12).tolist(),
+                residual_gain=residual_gain,
+            )
+
+        return boldest_darkening(transfer, sample.glass, [sample.textbook_stains])
 
     def _measure(self, colors: TissueColors, target_stains: Floats, least_angle: float = 0) -> Staining:
         def estimate(density: Floats) -> Floats:
@@ -75,20 +80,13 @@ def _headroom(gains: Floats, source: Floats, target: Floats, sample: Sample, tem
     return float(_DARKEST * np.median(template.density[:4096].sum(axis=1)) / max(np.median(restained), 1e-3))
 
 
-def _darkening_gains(gains: Floats, even: float, source: Floats, target: Floats, sample: Sample) -> Floats:
-    """The gains, brought as near to `even` as it takes for more of either real stain to come out darker.
-
-    Estimated stains are mixtures of the real ones. Adding real eosin therefore reads as some less
-    hematoxylin, which lightens the pixel if hematoxylin's gain is much the larger, and the other way round.
-    """
-    real = spread_apart(macenko_stains(sample.well_stained[:20_000]), _LEAST_REAL_ANGLE)
-    amounts = real @ np.linalg.pinv(source)
-    for share in np.linspace(1, 0, 21):
-        tempered: Floats = even * (gains / even) ** share
-        restained = real + amounts @ (target * tempered[:, np.newaxis] - source)
-        if (restained @ _BRIGHTNESS >= 0.2 * tempered.min() * (real @ _BRIGHTNESS)).all():
-            break
-    return tempered
+def _shortfall(real: Floats, source: Floats, wanted: Floats, residual_gain: float) -> Floats:
+    """What to add to the `wanted` stains for more of either `real` stain to let through no more light of any colour."""
+    shortfall: Floats = np.zeros_like(wanted)
+    for amounts in (real @ np.linalg.pinv(source), np.diag((real * source).sum(axis=1))):  # in a mixture, and alone
+        restained = amounts @ wanted + residual_gain * (real - amounts @ source)
+        shortfall = np.maximum(shortfall, -restained / np.maximum(amounts.diagonal(), 0.1)[:, np.newaxis])
+    return shortfall
 
 
 @lru_cache(maxsize=8)

@@ -41,20 +41,13 @@ def scans(section):
     return {name: scan(section, lab) for name, lab in LABS.items()}
 
 
+@pytest.mark.parametrize("method", ["macenko", "vahadane"])
 @every_lab
-def test_macenko_recovers_the_stains_and_the_glass(scans, lab):
-    transform = stainsvc.fit(scans[lab])
+def test_the_stains_and_the_glass_are_recovered(scans, method, lab):
+    transform = stainsvc.fit(scans[lab], method)
     for found, true in zip(transform.source_stains, LABS[lab]["stains"], strict=True):
         assert angle_between(np.array(found), np.array(true)) < 3
     assert difference(transform.source_glass, LABS[lab]["glass"]).max() < 1
-
-
-@every_lab
-def test_vahadane_finds_each_stain_on_its_own_side(scans, lab):
-    """Sparsity pulls its vectors inwards where most pixels hold both stains."""
-    found, true = np.array(stainsvc.fit(scans[lab], "vahadane").source_stains), np.array(LABS[lab]["stains"])
-    assert angle_between(found[0], true[0]) < 0.45 * angle_between(*true)
-    assert angle_between(found[1], true[1]) < 0.25 * angle_between(*true)
 
 
 @every_method
@@ -67,12 +60,24 @@ def test_glass_comes_out_as_the_templates(scans, section, method, lab):
 @every_method
 @every_lab
 def test_more_of_either_stain_never_comes_out_lighter(scans, method, lab):
+    transform = stainsvc.fit(scans[lab], method)
+    for stains in (LABS[lab]["stains"], TEXTBOOK["stains"]):
+        assert most_lightening(transform, stains) < 0.2
+
+
+@every_method
+def test_more_stain_never_comes_out_lighter_on_real_images(method):
+    images = [*real("domains/camelyon17_5centres").glob("*/*"), *real("pairs/canine_scc_5scanners").iterdir()]
+    for path in [real("slides/CMU-1-Small-Region.svs"), *images]:
+        assert most_lightening(stainsvc.fit(path, method), TEXTBOOK["stains"]) < 0.4, path
+
+
+def most_lightening(transform, stains):
+    """In L*."""
     amounts = np.stack(np.meshgrid(np.linspace(0, 2.5, 60), np.linspace(0, 2.5, 60)), axis=-1).reshape(-1, 2)
-    colors = from_density(amounts @ unit(np.array(LABS[lab]["stains"])), LABS[lab]["glass"])
-    mapped = np.clip(stainsvc.fit(scans[lab], method).map_colors(colors), 0, 255)
-    lightness = to_lab(mapped)[:, 0].reshape(60, 60)
-    for axis in (0, 1):
-        assert (lightness - np.minimum.accumulate(lightness, axis)).max() < 0.2
+    colors = from_density(amounts @ unit(np.array(stains)), transform.source_glass)
+    lightness = to_lab(np.clip(transform.map_colors(colors), 0, 255))[:, 0].reshape(60, 60)
+    return max((lightness - np.minimum.accumulate(lightness, axis)).max() for axis in (0, 1))
 
 
 @every_method
