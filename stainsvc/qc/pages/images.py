@@ -16,7 +16,7 @@ _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
 def jpeg_url(encoded: str | None) -> str | None:
     data = _checked_jpeg(encoded)
-    return _url("jpeg", data) if data else None
+    return data_url("jpeg", data) if data else None
 
 
 def small_jpeg_url(encoded: str | None) -> str | None:
@@ -30,14 +30,14 @@ def small_jpeg_url(encoded: str | None) -> str | None:
     image.thumbnail((SMALL_SIDE, SMALL_SIDE), Image.Resampling.BOX)
     file = io.BytesIO()
     image.save(file, "JPEG", quality=70, optimize=True)
-    return _url("jpeg", file.getvalue())
+    return data_url("jpeg", file.getvalue())
 
 
 def png_url(encoded: str) -> str | None:
     data = _decoded(encoded)
     if not data.startswith(_PNG_START) or len(data) < len(_PNG_START) + 8:
         return None
-    return _url("png", data) if max(struct.unpack_from(">II", data, len(_PNG_START))) <= _LARGEST_SIDE else None
+    return data_url("png", data) if max(struct.unpack_from(">II", data, len(_PNG_START))) <= _LARGEST_SIDE else None
 
 
 def _checked_jpeg(encoded: str | None) -> bytes | None:
@@ -57,5 +57,5 @@ def _decoded(encoded: str) -> bytes:
         return b""
 
 
-def _url(kind: str, data: bytes) -> str:
+def data_url(kind: str, data: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
