@@ -24,14 +24,16 @@ _OUTCOME = ("verdict", "reasons", "error", "output_path", "report_path", "recipe
 
 @dataclass(frozen=True, kw_only=True)
 class NewJob:
-    slide: Location
-    slide_key: str
-    stamp: str
+    slide: Location | None = None
+    """None for a training job, as are the key and the stamp."""
+    slide_key: str | None = None
+    stamp: str | None = None
     name: str
     request: dict[str, Any]
+    uses_gpu: bool = False
     priority: int
     lab: str | None
-    scanner: str | None
+    scanner: str | None = None
     watch: str | None = None
     reference: str | None = None
     idempotency_key: str | None = None
@@ -42,7 +44,8 @@ class NewJob:
 @dataclass(frozen=True, kw_only=True)
 class JobRecord:
     id: int
-    slide_id: int
+    slide_id: int | None
+    """None for a training job."""
     slide: Location | None
     """None once it is purged, as are the name, the reference, the output and the report."""
     name: str | None
@@ -66,15 +69,21 @@ class JobRecord:
     output: Location | None
     """Only once it is done."""
     report: Location | None
+    trained: str | None
+    """NAME@VERSION of the model that a training job made."""
     recipe: dict[str, Any] | None
     fingerprint: str | None
     software: str | None
+
+    @property
+    def is_training(self) -> bool:
+        return self.slide_id is None
 
 
 JOB_ROWS = select(
     jobs, slides.c.root, slides.c.path, labs.c.name.label("lab"), scanners.c.name.label("scanner")
 ).select_from(
-    jobs.join(slides)
+    jobs.outerjoin(slides)
     .outerjoin(labs, jobs.c.lab_id == labs.c.id)
     .outerjoin(scanners, jobs.c.scanner_id == scanners.c.id)
 )
@@ -109,16 +118,16 @@ def add(connection: Connection, new: NewJob, actor: str) -> tuple[int, bool]:
     """Queue a job. Returns its id, and False if its idempotency key already had one."""
     if earlier := with_same_key(connection, new.idempotency_key, new.submission_digest):
         return earlier, False
-    slide_id = _take_slide(connection, new)
+    slide_id = _take_slide(connection, new, new.slide) if new.slide else None
     lab_id, scanner_id = lab_and_scanner(connection, new.lab, new.scanner)
-    copied = ("name", "request", "priority", "watch", "reference", "idempotency_key", "submission_digest")
+    copied = ("name", "request", "uses_gpu", "priority", "watch", "reference", "idempotency_key", "submission_digest")
     values = {name: getattr(new, name) for name in copied}
     values |= {"slide_id": slide_id, "lab_id": lab_id, "scanner_id": scanner_id, "submitted_by": actor}
     values |= {"state": State.QUEUED, "run": 1, "progress": 0, "created_at": now()}
     job_id = connection.scalar(upsert(connection, jobs).values(values).on_conflict_do_nothing().returning(jobs.c.id))
     if job_id is None:  # the same key, from a request that overtook this one
         return with_same_key(connection, new.idempotency_key, new.submission_digest) or 0, False
-    add_parts(connection, lock(connection, job_id), "prepare")
+    _add_first_part(connection, job_id)
     events.record(connection, actor, "submitted", job_id)
     return job_id, True
 
@@ -180,6 +189,7 @@ def change(connection: Connection, job_id: int, **values: object) -> None:
 
 def add_parts(connection: Connection, job: Row[Any], step: str, count: int = 1) -> None:
     common = {"job_id": job.id, "run": job.run, "step": step, "rank": -job.priority}
+    common |= {"uses_gpu": job.uses_gpu and step != "finish"}  # which only assembles
     common |= {"attempts": 0, "available_at": 0, "progress": 0}
     connection.execute(insert(parts), [common | {"number": number} for number in range(count)])
 
@@ -208,11 +218,16 @@ def _run_again(connection: Connection, job: Row[Any], **values: object) -> None:
     cleared = dict.fromkeys((*_OUTCOME, "started_at", "ended_at"))
     change(connection, job.id, state=State.QUEUED, run=job.run + 1, progress=0, **cleared, **values)
     connection.execute(delete(measures).where(measures.c.job_id == job.id))
-    add_parts(connection, lock(connection, job.id), "prepare")
+    _add_first_part(connection, job.id)
 
 
-def _take_slide(connection: Connection, new: NewJob) -> int:
-    values = {"root": new.slide.root, "path": new.slide.path, "stamp": new.stamp, "used_at": now(), "purged_at": None}
+def _add_first_part(connection: Connection, job_id: int) -> None:
+    job = lock(connection, job_id)
+    add_parts(connection, job, "prepare" if job.slide_id else "train")
+
+
+def _take_slide(connection: Connection, new: NewJob, slide: Location) -> int:
+    values = {"root": slide.root, "path": slide.path, "stamp": new.stamp, "used_at": now(), "purged_at": None}
     was_purged = slides.c.purged_at.is_not(None) & (slides.c.stamp == new.stamp)
     statement = upsert(connection, slides).values(key=new.slide_key, **values)
     statement = statement.on_conflict_do_update(

@@ -8,6 +8,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import Any
 
 from sqlalchemy import delete, or_, select, update
@@ -20,6 +21,8 @@ from stainsvc.catalog.database import Catalog, Connection, now
 from stainsvc.catalog.jobs import JOB_ROWS, MAX_ID, JobRecord, to_record
 from stainsvc.catalog.outputs import OutputName
 from stainsvc.catalog.places import Location
+
+_PURGED = "This named a slide that was purged."
 
 
 class PublishingError(ConflictError):
@@ -95,6 +98,8 @@ def check_begun(connection: Connection, slide_id: int) -> None:
 def finish(connection: Connection, slide_id: int) -> None:
     """Forget every name. Measures, recipes, hashes and events stay."""
     check_begun(connection, slide_id)
+    if path := _slide(connection, slide_id).path:
+        _forget_in_training(connection, PurePosixPath(path).name.partition(".")[0])
     nameless = dict.fromkeys(("name", "reference", "error", "output_path", "report_path"))
     connection.execute(update(t.jobs).filter_by(slide_id=slide_id).values(nameless))
     its_parts = t.parts.c.job_id.in_(select(t.jobs.c.id).filter_by(slide_id=slide_id))
@@ -117,6 +122,16 @@ def scrub(catalog: Catalog) -> None:
             raise UnavailableError(
                 f"{catalog} may hold traces of names: it cannot be rewritten ({error}). {remedy}"
             ) from error
+
+
+def _forget_in_training(connection: Connection, name: str) -> None:
+    """The warnings and errors of a training job name slides that it could not use."""
+    query = select(t.jobs.c.id, t.jobs.c.reasons, t.jobs.c.error).where(t.jobs.c.slide_id.is_(None))
+    for job in connection.execute(query).all():
+        reasons = [_PURGED if name in reason else reason for reason in job.reasons or []]
+        error = _PURGED if name in (job.error or "") else job.error
+        if _PURGED in (*reasons, error):
+            jobs.change(connection, job.id, reasons=reasons, error=error)
 
 
 def _slide(connection: Connection, slide_id: int, *, lock: bool = False) -> Any:

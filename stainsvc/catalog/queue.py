@@ -1,20 +1,22 @@
 """The queue of parts, and the leases under which workers do them.
 
 A job is one `prepare` part. If its slide is large, that is followed by `render` parts, which any workers
-take side by side, and then by one `finish` part. Every write for a part first checks that its lease
-still holds, so a worker that was given up for dead can change nothing.
+take side by side, and then by one `finish` part. A training job is one `train` part. Every write for a
+part first checks that its lease still holds, so a worker that was given up for dead can change nothing.
 """
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Row, func, select, update
+from sqlalchemy import ColumnElement, Row, func, select, update
 
-from stainsvc.base.choices import State
+from stainsvc.base.choices import State, Verdict
 from stainsvc.base.errors import StainsvcError
-from stainsvc.catalog import events, jobs
-from stainsvc.catalog.database import Connection, clock, now, upsert
+from stainsvc.base.version import SOFTWARE
+from stainsvc.catalog import events, jobs, workers
+from stainsvc.catalog.database import Connection, clock, now, storable, upsert
 from stainsvc.catalog.places import Location
 from stainsvc.catalog.tables import measures, parts
 from stainsvc.qc.report import Report
@@ -36,7 +38,7 @@ class Lease:
     part_id: int
     job_id: int
     run: int
-    step: Literal["prepare", "render", "finish"]
+    step: Literal["prepare", "render", "finish", "train"]
     number: int
 
     @property
@@ -44,12 +46,16 @@ class Lease:
         return f"worker:{self.worker}"
 
 
-def claim(connection: Connection, worker: str, seconds: float) -> Lease | Literal["again"] | None:
+def claim(
+    connection: Connection, worker: str, seconds: float, has_gpu: bool = False
+) -> Lease | Literal["again"] | None:
     """Lease the most urgent part. "again" asks for another transaction: this one has locked a job in vain."""
     moment = clock(connection)
     is_free = _OPEN & (parts.c.available_at <= moment)
-    urgent = select(parts.c.id, parts.c.job_id).where(is_free).order_by(parts.c.rank, parts.c.job_id, parts.c.number)
-    candidate = connection.execute(urgent.limit(1)).first()
+    candidate = _most_urgent(connection, is_free, uses_gpu=True)
+    if not (has_gpu and candidate):  # a GPU does first what only it can
+        for_gpu = candidate if candidate and not workers.any_with_gpu(connection, moment) else None
+        candidate = min(filter(None, (for_gpu, _most_urgent(connection, is_free, uses_gpu=False))), default=None)
     if candidate is None:
         return None
     job = jobs.lock(connection, candidate.job_id)
@@ -60,7 +66,8 @@ def claim(connection: Connection, worker: str, seconds: float) -> Lease | Litera
     if part.lease:
         events.record(connection, f"worker:{part.worker}", "part_lost", job.id, step=part.step, problem=problem)
     if part.attempts >= MAX_ATTEMPTS:
-        reason = f"Given up after {MAX_ATTEMPTS} tries; the last time, {problem}. Check the slide, then retry the job."
+        remedy = f"Check the {'slide' if job.slide_id else 'slides and the options'}, then retry the job."
+        reason = f"Given up after {MAX_ATTEMPTS} tries; the last time, {problem}. {remedy}"
         jobs.end(connection, job, State.FAILED, "service", reason)
         return "again"
     lease = Lease(
@@ -187,6 +194,24 @@ def begin_publishing(
 
 def end_job(connection: Connection, lease: Lease, state: State, error: str | None = None) -> None:
     jobs.end(connection, check(connection, lease), state, lease.actor, error)
+
+
+def warn(connection: Connection, lease: Lease, warnings: Sequence[str]) -> None:
+    """Show them as the reasons of a training job."""
+    jobs.change(connection, check(connection, lease).id, reasons=[storable(warning) for warning in warnings])
+
+
+def end_training(connection: Connection, lease: Lease, model: str, verdict: Verdict) -> None:
+    """In the transaction that adds the model, which a lost lease thus undoes."""
+    end_job(connection, lease, State.DONE)
+    jobs.change(connection, lease.job_id, trained=model, verdict=verdict, software=SOFTWARE)
+
+
+def _most_urgent(connection: Connection, is_free: ColumnElement[bool], *, uses_gpu: bool) -> Row[Any] | None:
+    """Such rows compare by urgency."""
+    order = parts.c.rank, parts.c.job_id, parts.c.number
+    query = select(*order, parts.c.id).where(is_free, parts.c.uses_gpu == uses_gpu).order_by(*order)
+    return connection.execute(query.limit(1)).first()
 
 
 def _change(connection: Connection, part_id: int, **values: object) -> None:

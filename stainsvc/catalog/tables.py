@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     CheckConstraint,
     Column,
     DateTime,
@@ -64,6 +65,22 @@ def _required(name: str, *details: Any, **options: Any) -> Column[Any]:
     return Column(name, *details, nullable=False, **options)
 
 
+def _versioned(name: str, *items: Any) -> Table:
+    """A table for `versions.Versions`. A row never changes, but for being retired."""
+    return _numbered(
+        name,
+        _required("name", Text),
+        _required("version", Integer),
+        _required("digest", Text, index=True),
+        _required("provenance", _Json),
+        _required("created_by", Text),
+        _required("created_at", Moment),
+        Column("retired_at", Moment),
+        UniqueConstraint("name", "version"),
+        *items,
+    )
+
+
 def _partial_index(name: str, *columns: Any, where: str) -> Index:
     return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
@@ -91,18 +108,50 @@ scanners = _numbered(
     UniqueConstraint("lab_id", "name"),
 )
 
-templates = _numbered(
-    "templates",  # a row never changes, but for being retired
-    _required("name", Text),
-    _required("version", Integer),
-    _required("digest", Text, index=True),
-    _required("stain", Text),
+templates = _versioned("templates", _required("stain", Text), _required("content", LargeBinary))
+
+models = _versioned(
+    "models",
+    _required("method", Text),
+    Column("source_lab", Text),
+    Column("target_lab", Text),
+    Column("pixel_size", Double),
+    _required("passes_gate", Boolean),
+    _required("gate", _Json),
+    _required("scores", _Json),
+    _required("file_bytes", Integer),
+    _required("file_sha256", Text),
+    _required("losses", _Json),  # the large ones last, so that SQLite reads the others without them
+    _required("fingerprints", Text),  # of the slides that it was made from, with spaces between
+)
+
+model_pieces = Table(
+    "model_pieces",
+    metadata,
+    Column("model_id", _Id, ForeignKey("models.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
     _required("content", LargeBinary),
-    _required("provenance", _Json),
-    _required("created_by", Text),
-    _required("created_at", Moment),
-    Column("retired_at", Moment),
-    UniqueConstraint("name", "version"),
+)
+
+model_scores = _numbered(
+    "model_scores",  # from later evaluations
+    _required("digest", Text, index=True),
+    _required("dataset", Text),
+    _required("scores", _Json),
+    _required("actor", Text),
+    _required("at", Moment),
+)
+
+promotions = _numbered(
+    "promotions",  # the latest of each pair of labs names its current model
+    _required("source_lab", Text),
+    _required("target_lab", Text),
+    Column("model_id", _Id, ForeignKey("models.id")),
+    _required("action", Text),
+    Column("previous_id", _Id, ForeignKey("promotions.id")),  # where a rollback of this one leads
+    _required("actor", Text),
+    _required("at", Moment),
+    Index(None, "source_lab", "target_lab", "id"),
 )
 
 slides = _numbered(
@@ -120,8 +169,9 @@ slides = _numbered(
 
 jobs = _numbered(
     "jobs",
-    _required("slide_id", _Id, ForeignKey("slides.id"), index=True),
-    Column("name", Text),  # of the output, before any clash is settled
+    Column("slide_id", _Id, ForeignKey("slides.id"), index=True),  # null for a training job
+    Column("name", Text),  # of the output, before any clash is settled; or of the model to train
+    _required("uses_gpu", Boolean, default=False),
     _required("state", Text),
     _required("run", Integer),  # 1, and one more for each retry
     _required("priority", Integer),
@@ -143,6 +193,7 @@ jobs = _numbered(
     Column("output_root", Text),
     Column("output_path", Text),
     Column("report_path", Text),
+    Column("trained", Text),  # NAME@VERSION of the model that it made
     Column("recipe", _Json),
     Column("fingerprint", Text, index=True),
     Column("software", Text),
@@ -164,6 +215,7 @@ parts = _numbered(
     _required("step", Text),
     _required("number", Integer),
     _required("rank", Integer),  # minus the job's priority, so that one ascending index orders the queue
+    _required("uses_gpu", Boolean),
     _required("attempts", Integer),
     _required("available_at", Double),  # seconds by the database's clock: when its lease or its wait ends
     Column("lease", Text),
@@ -172,9 +224,9 @@ parts = _numbered(
     Column("result", _Json),
     Column("problem", Text),  # why the last attempt did not finish
     Column("ended_at", Moment),
-    CheckConstraint("step IN ('prepare', 'render', 'finish')", name="step"),
+    CheckConstraint("step IN ('prepare', 'render', 'finish', 'train')", name="step"),
     UniqueConstraint("job_id", "run", "step", "number"),
-    _partial_index("ix_parts_queue", "rank", "job_id", "number", where="ended_at IS NULL"),
+    _partial_index("ix_parts_queue", "uses_gpu", "rank", "job_id", "number", where="ended_at IS NULL"),
     _partial_index("ix_parts_leased", "worker", where="lease IS NOT NULL"),
 )
 

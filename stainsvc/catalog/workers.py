@@ -23,6 +23,10 @@ class WorkerFacts:
     software: str
     started_at: datetime
 
+    @property
+    def has_gpu(self) -> bool:
+        return self.device != "cpu"
+
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerRecord(WorkerFacts):
@@ -41,6 +45,12 @@ def remove(connection: Connection, name: str) -> None:
     """Also forgets those that vanished long ago, with their supervisors."""
     long_gone = workers.c.seen_at < clock(connection) - _FORGOTTEN_AFTER_SECONDS
     connection.execute(delete(workers).where((workers.c.name == name) | long_gone))
+
+
+def any_with_gpu(connection: Connection, moment: float) -> bool:
+    """Whether one is alive at that moment, by the database's clock."""
+    query = select(workers.c.name).where(workers.c.device != "cpu", workers.c.seen_at > moment - _GONE_AFTER_SECONDS)
+    return connection.scalar(query.limit(1)) is not None
 
 
 def alive(connection: Connection) -> list[WorkerRecord]:

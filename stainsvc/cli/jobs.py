@@ -153,7 +153,8 @@ def _print(job: "Job", *, as_json: bool) -> None:
         print(job.model_dump_json(ensure_ascii=True))
         return
     status = f"{job.progress:.0%}" if job.state is State.RUNNING else job.verdict or ""
-    subject = (job.slide or "(purged)") + (f"  [{job.reference}]" if job.reference else "")
+    subject = f"training {job.model or job.order['name']}" if job.kind == "training" else job.slide or "(purged)"
+    subject += f"  [{job.reference}]" if job.reference else ""
     print(printable(f"{job.id:>7}  {job.created_at:%Y-%m-%d %H:%M}Z  {job.state:<10} {status:<6}  {subject}"))
 
 

@@ -46,6 +46,8 @@ def purge(
         purged = purging.purge(service, slide_id, local_actor())
     for path, reason in purged.kept.items():
         say(f"warning: {path}: is kept, since {reason}. If it must go too, delete it yourself.")
+    for reference in purged.models:
+        say(f"warning: Model {reference} was trained on it, and stays. `stainsvc model retire` bars it from new jobs.")
     say(f"Slide {slide_id} is purged; {counted(len(purged.removed), 'item')} removed.")
 
 

@@ -6,21 +6,30 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from stainsvc.cli.terminal import say
+
 if TYPE_CHECKING:
     from stainsvc.service.client import Client
     from stainsvc.service.config import Config
+    from stainsvc.service.views import Job
 
 Url = Annotated[str | None, Option("--url", metavar="URL", help="The service.  [default: the one running in HOME]")]
 Token = Annotated[
     str | None,
     Option("--token", metavar="TOKEN", help="Other users can see it; prefer STAINSVC_TOKEN.  [default: HOME/token]"),
 ]
+Priority = Annotated[int, Option(metavar="N", help="From -1000 to 1000. Higher goes first.")]
+Wait = Annotated[bool, Option("--wait", help="Until it has all ended, even across a restart of the server.")]
 
 
 def connect(config: "Config") -> "Client":
     from stainsvc.service.client import Client
 
     return Client(config.url, config.token.get_secret_value() if config.token else None, home=config.home)
+
+
+def wait_for(client: "Client", job: "Job") -> "Job":
+    return client.wait(job.id, on_outage=lambda error: say(f"warning: {error} Still waiting."))
 
 
 def path_for_server(path: Path) -> str:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from stainsvc.base.choices import DEFAULT_METHOD, State
+from stainsvc.base.choices import State
 from stainsvc.base.errors import AccessError, NotFoundError, PluginError, StainsvcError, UnavailableError, UsageError
+from stainsvc.base.references import is_reference
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson, ConfigFile, Home
 from stainsvc.cli.recipe_options import ColorOptions, Inputs, SlideOptions, parse
-from stainsvc.cli.remote import Token, Url, connect, path_for_server
+from stainsvc.cli.remote import Priority, Token, Url, Wait, connect, path_for_server, wait_for
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -25,12 +26,17 @@ def submit(
     inputs: Inputs,
     colors: ColorOptions,
     slide_options: SlideOptions,
-    priority: Annotated[int, Option(metavar="N", help="From -1000 to 1000. Higher goes first.")] = 0,
-    lab: Annotated[str | None, Option(metavar="NAME", help="Where the slides were stained.")] = None,
+    priority: Priority = 0,
+    lab: Annotated[
+        str | None, Option("--lab", "--source-lab", metavar="NAME", help="Where the slides were stained.")
+    ] = None,
+    target_lab: Annotated[
+        str | None, Option(metavar="NAME", help="Use the model that is current from --lab to this lab.")
+    ] = None,
     scanner: Annotated[str | None, Option(metavar="NAME", help="Of that lab.")] = None,
     reference: Annotated[str | None, Option(metavar="TEXT", help="Your own id, kept with each job.")] = None,
     remake: Annotated[bool, Option("--remake", help="Go ahead with slides whose results were purged.")] = False,
-    wait: Annotated[bool, Option("--wait", help="Until the jobs end, even across a restart of the server.")] = False,
+    wait: Wait = False,
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
@@ -41,19 +47,14 @@ def submit(
 
     Exits with 0 if all were queued, or with --wait published; 1 if any was not; and 2 for wrong usage.
     """
-    from stainsvc.catalog.templates import is_reference
     from stainsvc.service.config import load_config
     from stainsvc.service.submitting import Submission
     from stainsvc.slides.sources import find_sources
 
-    template = colors.template
-    if template and not is_reference(template):
-        template = path_for_server(Path(template))
-    fields: dict[str, object] = {
-        "method": colors.method or DEFAULT_METHOD,
-        "template": template,
-        "options": parse(colors.assignments),
-    }
+    fields: dict[str, object] = {"method": colors.method, "options": parse(colors.assignments)}
+    for field, given in (("template", colors.template), ("model", colors.model)):
+        fields[field] = given if not given or is_reference(given) else path_for_server(Path(given))
+    fields |= {"target_lab": target_lab}
     fields |= slide_options.settings()
     fields |= {"priority": priority, "lab": lab, "scanner": scanner, "reference": reference, "remake": remake}
     Submission.from_user("submit", fields | {"slide": "any"})
@@ -67,7 +68,7 @@ def submit(
                 jobs.append((slide, job))
         successes = len(jobs)
         for slide, queued in jobs if wait else []:
-            job = client.wait(queued.id, on_outage=lambda error: say(f"warning: {error} Still waiting."))
+            job = wait_for(client, queued)
             _tell(slide, job, as_json=as_json)
             successes -= job.state is not State.DONE
     raise typer.Exit(0 if successes == len(slides) else 1)
@@ -80,9 +81,8 @@ def _queue(client: "Client", slide: str, fields: dict[str, object], *, as_json: 
     except (AccessError, UnavailableError):
         raise
     except StainsvcError as error:
-        if isinstance(error, UsageError | PluginError | NotFoundError) or str(error).startswith(
-            f"{fields['template']}:"
-        ):
+        is_of_a_file = str(error).startswith((f"{fields['template']}:", f"{fields['model']}:"))
+        if is_of_a_file or isinstance(error, UsageError | PluginError | NotFoundError):
             raise UsageError(str(error)) from error
         say(f"error: {error}")
         if as_json:

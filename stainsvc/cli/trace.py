@@ -18,7 +18,7 @@ def trace(
     database_url: DatabaseUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the job, slide, template, software, people and workers behind an output."""
+    """Show the job, slide, template or model, software, people and workers behind an output."""
     from stainsvc.service import tracing
 
     provenance = tracing.read_output(output)
@@ -38,6 +38,7 @@ def trace(
                 "output": job.output and str(service.storage.path_of(job.output)),
                 "verdict": job.verdict,
                 "template": origin.template,
+                "model": origin.model,
                 "recipe": job.recipe,
                 "software": job.software,
                 "lab": job.lab,

@@ -15,8 +15,9 @@ from pydantic import BaseModel, ValidationError
 
 from stainsvc.base.choices import State, Verdict
 from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError, describe
+from stainsvc.base.references import is_reference
 from stainsvc.service.home import ADDRESS_FILE, TOKEN_FILE, default_home
-from stainsvc.service.views import MAX_PAGE, PREFIX, PROBLEMS, Event, Job, Page, Problem
+from stainsvc.service.views import MAX_PAGE, PREFIX, PROBLEMS, Event, Job, Model, ModelDetails, Page, Problem, Promotion
 
 _View = TypeVar("_View", bound=BaseModel)
 _TIMEOUT = httpx.Timeout(120, connect=5)  # seconds; the server looks at every slide of a batch before it answers
@@ -61,6 +62,13 @@ class Client:
     def submit_batch(self, jobs: Sequence[Mapping[str, object]]) -> list[Job]:
         """All or none, of up to 500. Each has `slide`, and any other fields of `submit`."""
         return self._ask(Page[Job], "POST", "/jobs/batch", body={"jobs": [dict(job) for job in jobs]}).items
+
+    def train(
+        self, name: str, method: str, source: str | os.PathLike[str], target: str | os.PathLike[str], **fields: object
+    ) -> Job:
+        """Queue a run on two folders of the server. `fields` are those of POST /jobs/training, such as `preset`."""
+        body = {"name": name, "method": method, "source": source, "target": target, **fields}
+        return self._ask(Job, "POST", "/jobs/training", body=body)
 
     def job(self, job_id: int) -> Job:
         return self._ask(Job, "GET", f"/jobs/{job_id}")
@@ -133,6 +141,46 @@ class Client:
         with self._request("GET", "/measures.csv", query={"lab": lab, "since": since, "until": until}) as response:
             file.writelines(response.iter_bytes())
 
+    def models(self) -> list[Model]:
+        """Every version of each, retired ones included."""
+        return self._ask(Page[Model], "GET", "/models").items
+
+    def model(self, reference: str) -> ModelDetails:
+        return self._ask(ModelDetails, "GET", _model_path(reference))
+
+    def add_model(
+        self, name: str, file: str | os.PathLike[str], source_lab: str | None = None, target_lab: str | None = None
+    ) -> ModelDetails:
+        """`file` is a path on the server."""
+        body = {"name": name, "file": file, "source_lab": source_lab, "target_lab": target_lab}
+        return self._ask(ModelDetails, "POST", "/models", body=body)
+
+    def export_model(self, reference: str, file: BinaryIO) -> None:
+        """After an error, `file` may hold a part of it."""
+        with self._request("GET", f"{_model_path(reference)}/file") as response:
+            file.writelines(response.iter_bytes())
+
+    def add_scores(self, reference: str, dataset: str, scores: Mapping[str, float]) -> ModelDetails:
+        body = {"dataset": dataset, "scores": dict(scores)}
+        return self._ask(ModelDetails, "POST", f"{_model_path(reference)}/scores", body=body)
+
+    def retire_model(self, reference: str) -> ModelDetails:
+        return self._ask(ModelDetails, "POST", f"{_model_path(reference)}/retire")
+
+    def promote(self, reference: str, source_lab: str | None = None, target_lab: str | None = None) -> Promotion:
+        """The labs default to those that the model was added with."""
+        labs = {"source_lab": source_lab, "target_lab": target_lab}
+        return self._ask(Promotion, "POST", f"{_model_path(reference)}/promote", body=labs)
+
+    def rollback(self, source_lab: str, target_lab: str) -> Promotion:
+        labs = {"source_lab": source_lab, "target_lab": target_lab}
+        return self._ask(Promotion, "POST", "/promotions/rollback", body=labs)
+
+    def promotions(self, source_lab: str | None = None, target_lab: str | None = None) -> list[Promotion]:
+        """Oldest first."""
+        labs = {"source_lab": source_lab, "target_lab": target_lab}
+        return self._ask(Page[Promotion], "GET", "/promotions", query=labs).items
+
     def _ask(self, view: type[_View], method: str, path: str, **details: Any) -> _View:
         with self._request(method, path, **details) as response:
             try:
@@ -191,3 +239,9 @@ class Client:
                 f"{self._home / name}: cannot be read ({describe(error)}). "
                 f"Start `stainsvc serve`, check --home, or give --{name} or STAINSVC_{name.upper()}."
             ) from None
+
+
+def _model_path(reference: str) -> str:
+    if not is_reference(reference):
+        raise UsageError(f"'{reference}' does not name a model. Write NAME or NAME@VERSION.")
+    return f"/models/{reference}"

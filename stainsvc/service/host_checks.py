@@ -75,7 +75,8 @@ def check_gpus(config: Config) -> Iterator[Finding]:
         yield Finding("gpu", Status.WARNING, f"GPU {missing[0]} is not there. Correct `gpus`, or check the driver.")
     else:
         found = ", ".join(f"{index}: {name.strip()}" for index, name in enumerate(names))
-        yield Finding("gpu", Status.OK, found or f"{absence}; no built-in method needs one")
+        found += "; set `gpus` for workers to use them" if names and not config.gpus else ""
+        yield Finding("gpu", Status.OK, found or f"{absence}; networks run on the CPU")
 
 
 def check_plugins() -> Iterator[Finding]:

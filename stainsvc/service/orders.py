@@ -1,10 +1,10 @@
 """What the service is asked to do with a slide."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from stainsvc.base.choices import DEFAULT_METHOD
 from stainsvc.base.records import Record
 from stainsvc.catalog.places import Location
 from stainsvc.pipeline.job import SlideSettings
@@ -16,22 +16,39 @@ Label = Annotated[
 
 Priority = Annotated[int, Field(ge=-1000, le=1000, description="Higher goes first.")]
 
+Options = Annotated[dict[Label, bool | int | float | Label], Field(max_length=100)]
+
 StainName = Literal["H&E", "H-DAB", "greyscale", "fluorescence", "none"]
+
+_LOOKS = ("template", "model", "target_lab")  # the ways to say what a slide should come to look like
 
 
 class Order(SlideSettings):
     """The options of `stainsvc normalize` that make sense for one queued slide."""
 
-    method: Label = DEFAULT_METHOD
+    method: Label | None = Field(None, description="By default the model's, or else that of `stainsvc normalize`.")
     template: str | None = Field(None, max_length=4096, description="NAME or NAME@VERSION in the catalog, or a file.")
-    options: dict[Label, bool | int | float | Label] = Field(default_factory=dict, max_length=100)
+    model: str | None = Field(None, max_length=4096, description="Likewise, of a lab-to-lab model.")
+    target_lab: Label | None = Field(None, description="Use the model that is current from `lab` to this lab.")
+    options: Options = Field(default_factory=dict)
+
+    def overridden(self, subject: str, own: Mapping[str, Any]) -> "Order":
+        """With a rule's `own` values, and without those of this order that they stand in for."""
+        values = dict(self)
+        has_model, gets_model = self.model or self.target_lab, own.get("model") or own.get("target_lab")
+        if own.keys() & _LOOKS or (has_model and "method" in own):
+            values |= dict.fromkeys(_LOOKS)
+            if has_model or gets_model:
+                values |= {"method": None, "options": {}}
+        return Order.from_user(subject, values | dict(own))
 
 
 class Route(Record):
-    """An order that is ready for any machine: its template is NAME@VERSION, and it has an output folder."""
+    """An order that is ready for any machine: it has a method and an output folder, and names only versions."""
 
     order: Order
     output: Location
+    uses_gpu: bool = False
 
 
 class Request(Record):
@@ -41,3 +58,12 @@ class Request(Record):
     by_stain: dict[StainName, Route | None] = Field(default_factory=dict)
     """Other routes, for a slide that turns out to have such a stain. None skips it."""
     released: bool = False
+
+    @property
+    def routes(self) -> list[Route]:
+        """Each that the job may take."""
+        return [self.route, *filter(None, self.by_stain.values())]
+
+    @property
+    def uses_gpu(self) -> bool:
+        return any(route.uses_gpu for route in self.routes)

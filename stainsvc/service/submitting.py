@@ -8,24 +8,35 @@ from typing import NamedTuple
 from pydantic import Field
 
 from stainsvc.base.errors import InputError, NotFoundError, UsageError, describe
-from stainsvc.catalog import jobs, templates
+from stainsvc.base.records import Record
+from stainsvc.base.references import is_reference
+from stainsvc.catalog import jobs, models, promotions, templates
 from stainsvc.catalog.database import storable
 from stainsvc.catalog.jobs import JobRecord, NewJob
-from stainsvc.methods.registry import make_normalizer
+from stainsvc.catalog.models import Pair, StoredModel
+from stainsvc.catalog.places import Location
+from stainsvc.catalog.templates import StoredTemplate
 from stainsvc.methods.template import Template
+from stainsvc.pipeline.job import choose_method
 from stainsvc.service.context import Service
+from stainsvc.service.model_shelf import pin_file
 from stainsvc.service.orders import Label, Order, Priority, Request, Route
 from stainsvc.service.storage import Storage
 from stainsvc.slides.sources import Source, source_at
 
 
-class Submission(Order):
-    slide: str = Field(min_length=1, max_length=4096, description="An absolute path in a storage root, or ROOT/PATH.")
+class Ticket(Record):
+    """What any job may be submitted with."""
+
     priority: Priority = 0
-    lab: Label | None = None
-    scanner: Label | None = Field(None, description="Of that lab.")
     reference: Label | None = Field(None, description="Your own id, which is kept with the job.")
     idempotency_key: Label | None = Field(None, description="Sending the same key again gives the same job.")
+
+
+class Submission(Order, Ticket):
+    slide: str = Field(min_length=1, max_length=4096, description="An absolute path in a storage root, or ROOT/PATH.")
+    lab: Label | None = None
+    scanner: Label | None = Field(None, description="Of that lab.")
     remake: bool = Field(False, description="Go ahead although the slide's results were purged.")
 
 
@@ -36,24 +47,25 @@ class Submitted(NamedTuple):
 
 def submit(service: Service, submissions: Sequence[Submission], actor: str) -> list[Submitted]:
     """Queue all, or none. Paths are checked against the storage roots, and orders against the plugins."""
-    routes: dict[str, Route] = {}
-    repeated = _repeated(service, submissions, actor)
+    routes: dict[tuple[str, str | None], Route] = {}
+    earlier = repeated(service, submissions, actor)
     new = []
-    for submission in (each for index, each in enumerate(submissions) if index not in repeated):
+    for submission in (each for index, each in enumerate(submissions) if index not in earlier):
         if submission.scanner and not submission.lab:
             raise UsageError("A scanner belongs to a lab. Name the lab too.")
         order = order_of(submission)
-        if (key := order.model_dump_json()) not in routes:
-            if order.template and not templates.is_reference(order.template):
-                file = service.storage.path_of(service.storage.locate_source(order.template))
-                order = order.model_copy(update={"template": str(file)})
+        if (key := (order.model_dump_json(), submission.lab)) not in routes:
+            for field, given in (("template", order.template), ("model", order.model)):
+                if given and not is_reference(given):
+                    file = service.storage.path_of(service.storage.locate_source(given))
+                    order = order.model_copy(update={field: str(file)})
             try:
-                routes[key] = freeze(service, order, service.config.output_folder, actor)
-            except InputError as error:  # a bad template is wrong for every slide alike
+                routes[key] = freeze(service, order, service.config.output_folder, actor, lab=submission.lab)
+            except InputError as error:  # a bad template or model is wrong for every slide alike
                 raise UsageError(str(error)) from error
         new.append(_new_job(service, submission, routes[key], actor))
     queued = iter(enqueue(service, new, actor))
-    return [repeated.get(index) or next(queued) for index in range(len(submissions))]
+    return [earlier.get(index) or next(queued) for index in range(len(submissions))]
 
 
 def enqueue(service: Service, new: Sequence[NewJob], actor: str) -> list[Submitted]:
@@ -69,24 +81,20 @@ def order_of(holder: Order) -> Order:
     return Order.model_validate({name: getattr(holder, name) for name in Order.model_fields})
 
 
-def freeze(service: Service, order: Order, output: Path, actor: str) -> Route:
-    """Check an order, and pin its template to a version. A template file is copied into the catalog."""
-    make_normalizer(order.method, order.options)
-    stored = None
-    if order.template and templates.is_reference(order.template):
-        with service.catalog.reading() as connection:
-            stored = templates.find(connection, order.template)
-    elif order.template:
-        template = Template.load(order.template)
-        with service.catalog.writing() as connection:
-            stored = templates.add(
-                connection, f"file-{template.digest[:12]}", template, {"origin": "a file named in an order"}, actor
-            )
-    location = service.storage.locate(output)
-    if location is None:
-        raise NotFoundError(f"{output} is not one of the service's output folders.")
-    pinned = order.model_copy(update={"template": stored and stored.reference})
-    return Route(order=pinned, output=location)
+def freeze(service: Service, order: Order, output: Path, actor: str, *, lab: str | None = None) -> Route:
+    """Check an order for a slide from `lab`, and pin its template or model. A file is copied into the catalog."""
+    model = _pin_model(service, order, lab, actor)
+    implied = model.method if model else None
+    name, method = choose_method(order.method, order.options, implied, has_template=bool(order.template))
+    template = _pin_template(service, order.template, actor) if order.template else None
+    pinned = {"method": name, "template": template and template.reference, "model": model and model.reference}
+    return Route(order=order.model_copy(update=pinned), output=locate_output(service, output), uses_gpu=method.uses_gpu)
+
+
+def locate_output(service: Service, folder: Path) -> Location:
+    if (location := service.storage.locate(folder)) is None:
+        raise NotFoundError(f"{folder} is not one of the service's output folders.")
+    return location
 
 
 def check_source(storage: Storage, root: str, source: Source) -> str:
@@ -101,19 +109,42 @@ def check_source(storage: Storage, root: str, source: Source) -> str:
         raise InputError(error.filename or source.path, describe(error), "Check the path.") from error
 
 
-def _repeated(service: Service, submissions: Sequence[Submission], actor: str) -> dict[int, Submitted]:
+def repeated(service: Service, submissions: Sequence[Ticket], actor: str) -> dict[int, Submitted]:
     """By position. They are answered unchecked, since their slides may have been archived by now."""
     with service.catalog.reading() as connection:
-        ids = [jobs.with_same_key(connection, *_key_and_digest(service, each, actor)) for each in submissions]
+        ids = [jobs.with_same_key(connection, *key_and_digest(service, each, actor)) for each in submissions]
         return {index: Submitted(jobs.get(connection, job_id), False) for index, job_id in enumerate(ids) if job_id}
 
 
-def _key_and_digest(service: Service, submission: Submission, actor: str) -> tuple[str | None, str | None]:
+def key_and_digest(service: Service, submission: Ticket, actor: str) -> tuple[str | None, str | None]:
     """Hashed, as both may hold a patient's name. Each sender has keys of its own."""
     if submission.idempotency_key is None:
         return None, None
     asked = json.dumps(submission.model_dump(mode="json"), sort_keys=True)
     return service.catalog.key_for(actor, submission.idempotency_key), service.catalog.key_for(actor, asked)
+
+
+def _pin_template(service: Service, given: str, actor: str) -> StoredTemplate:
+    if is_reference(given):
+        with service.catalog.reading() as connection:
+            return templates.find(connection, given)
+    template, provenance = Template.load(given), {"origin": "a file named in an order"}
+    with service.catalog.writing() as connection:
+        return templates.add(connection, f"file-{template.digest[:12]}", template, provenance, actor)
+
+
+def _pin_model(service: Service, order: Order, lab: str | None, actor: str) -> StoredModel | None:
+    if order.target_lab:
+        if order.model:
+            raise UsageError("A target lab stands for its current model. Name either the lab or a model.")
+        if not lab:
+            raise UsageError("A model is from one lab to another. Besides the target lab, name the slide's own lab.")
+        with service.catalog.reading() as connection:
+            return promotions.current_model(connection, Pair(lab, order.target_lab))
+    if order.model and is_reference(order.model):
+        with service.catalog.reading() as connection:
+            return models.versions.find(connection, order.model)
+    return pin_file(service, Path(order.model), actor) if order.model else None
 
 
 def _new_job(service: Service, submission: Submission, route: Route, actor: str) -> NewJob:
@@ -125,13 +156,14 @@ def _new_job(service: Service, submission: Submission, route: Route, actor: str)
     if source.files == (given,) and given.is_dir():
         raise InputError(given, "is a folder, not a slide", "Submit the slides in it.")
     slide = storage.locate_source(source.path)
-    key, digest = _key_and_digest(service, submission, actor)
+    key, digest = key_and_digest(service, submission, actor)
     return NewJob(
         slide=slide,
         slide_key=service.catalog.key_for(*slide),
         stamp=stamp,
         name=str(PurePosixPath(slide.path).parent / source.name),
         request=Request(route=route).model_dump(mode="json"),
+        uses_gpu=route.uses_gpu,
         priority=submission.priority,
         lab=submission.lab,
         scanner=submission.scanner,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stainsvc.base.errors import InputError, describe
-from stainsvc.catalog import events, origins, templates
+from stainsvc.catalog import events, models, origins, templates
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.outputs.formats import WRITERS
 from stainsvc.outputs.provenance import Provenance, Recipe
@@ -17,6 +17,8 @@ class Origin:
     job: JobRecord
     template: str | None
     """NAME@VERSION; None for the built-in one."""
+    model: str | None
+    """NAME@VERSION."""
     released_by: str | None
     workers: list[str]
 
@@ -47,17 +49,18 @@ def read_output(path: Path) -> Provenance:
 
 def trace(service: Service, provenance: Provenance) -> list[Origin]:
     """Every job that made this very result, newest first. Copies of one slide give the same result."""
-    found = []
+    found, recipe = [], provenance.recipe
     with service.catalog.reading() as connection:
         for job in origins.done_from(connection, provenance.source):
-            if job.software != provenance.software or Recipe.model_validate(job.recipe) != provenance.recipe:
+            if job.software != provenance.software or Recipe.model_validate(job.recipe) != recipe:
                 continue
             history = events.of_job(connection, job.id)
-            routed = [route.order.template for route in routes_of(job)]
-            digest = provenance.recipe.template
+            orders, template, model = [route.order for route in routes_of(job)], recipe.template, recipe.model
             origin = Origin(
                 job=job,
-                template=digest and templates.reference_for(connection, digest, routed),
+                template=template
+                and templates.versions.reference_for(connection, template, [o.template for o in orders]),
+                model=model and models.versions.reference_for(connection, model, [o.model for o in orders]),
                 released_by=next((event.actor for event in reversed(history) if event.action == "released"), None),
                 workers=origins.workers_of(connection, job),
             )
@@ -67,8 +70,7 @@ def trace(service: Service, provenance: Provenance) -> list[Origin]:
 
 def routes_of(job: JobRecord) -> list[Route]:
     """Each that the job may have taken."""
-    request = Request.model_validate(job.request)
-    return [request.route, *filter(None, request.by_stain.values())]
+    return [] if job.is_training else Request.model_validate(job.request).routes
 
 
 def _is_failure_to_read(error: Exception, path: Path) -> bool:

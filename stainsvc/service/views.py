@@ -1,7 +1,7 @@
 """What the API answers with. The client reads these too, so nothing numerical is imported here."""
 
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -57,9 +57,10 @@ class Page(View, Generic[_Item]):
 
 class Job(View):
     id: int
+    kind: Literal["slide", "training"]
     slide: str | None
-    """An absolute path on the server. Null once it is purged."""
-    slide_id: int
+    """An absolute path on the server. Null once it is purged, and for a training job."""
+    slide_id: int | None
     state: State
     progress: float
     """0 to 1."""
@@ -67,11 +68,13 @@ class Job(View):
     """An absolute path on the server, once the job is done."""
     report: str | None
     """Likewise, of the QC report."""
+    model: str | None
+    """NAME@VERSION of the model that it is pinned to, or that it has trained."""
     verdict: Verdict | None
     reasons: list[str]
     error: str | None
     order: dict[str, Any]
-    """What was asked for, with the template as NAME@VERSION."""
+    """What was asked for, with the template or model as NAME@VERSION."""
     priority: int
     run: int
     """1, and one more for each retry or release."""
@@ -89,6 +92,69 @@ class Job(View):
     fingerprint: str | None
     """A hash of the slide's content."""
     software: str | None
+
+
+class Labs(View):
+    source_lab: str
+    target_lab: str
+
+
+class GateCheck(View):
+    name: str
+    passed: bool
+    value: float
+    limit: float
+    meaning: str
+
+
+class Model(View):
+    name: str
+    version: int
+    method: str
+    source_lab: str | None
+    target_lab: str | None
+    current_for: list[Labs]
+    """The pairs of labs whose jobs get this model."""
+    pixel_size: float | None
+    """In µm, if it suits slides of that pixel size only."""
+    digest: str
+    """Of all that shapes a result. A result's recipe names it."""
+    file_bytes: int
+    file_sha256: str
+    passes_gate: bool
+    gate: list[GateCheck]
+    scores: dict[str, float]
+    """From its training."""
+    provenance: dict[str, Any]
+    created_by: str
+    created_at: datetime
+    retired_at: datetime | None
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class Evaluation(View):
+    dataset: str
+    scores: dict[str, float]
+    actor: str
+    at: datetime
+
+
+class ModelDetails(Model):
+    evaluations: list[Evaluation]
+    """Scores that were added later, oldest first."""
+    losses: dict[str, list[float]]
+    """Curves, evenly spaced over its training."""
+
+
+class Promotion(Labs):
+    model: str | None
+    """NAME@VERSION of the one that became current. Null if a rollback left none."""
+    action: Literal["promoted", "rolled_back"]
+    actor: str
+    at: datetime
 
 
 class Event(View):

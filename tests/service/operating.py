@@ -21,13 +21,13 @@ def records(home, *arguments):
     return [json.loads(line) for line in command(home, *arguments, "--json").stdout.splitlines()]
 
 
-def worker_facts(name="bench", software=SOFTWARE):
-    return WorkerFacts(name=name, host="here", pid=1, threads=1, device="cpu", software=software, started_at=now())
+def worker_facts(name="bench", software=SOFTWARE, device="cpu"):
+    return WorkerFacts(name=name, host="here", pid=1, threads=1, device=device, software=software, started_at=now())
 
 
-def work(site):
+def work(site, **facts):
     """Do every queued job."""
-    Worker(site.service, "bench", 1, Pulse(site.service, worker_facts())).look_for_work()
+    Worker(site.service, Pulse(site.service, worker_facts(**facts))).look_for_work()
 
 
 def finished(site, slide, **fields):

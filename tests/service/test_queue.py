@@ -3,7 +3,6 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import UTC, datetime
 from unittest.mock import Mock
 
 import pytest
@@ -12,7 +11,6 @@ import stainsvc_worker.steps
 from stainsvc.base.errors import ConflictError, OutputError
 from stainsvc.catalog import jobs, queue
 from stainsvc.catalog.queue import LeaseLostError
-from stainsvc.catalog.workers import WorkerFacts
 from stainsvc.service.broker import TASK, Broker
 from stainsvc.service.config import Config
 from stainsvc.service.context import Service
@@ -21,8 +19,9 @@ from stainsvc.service.submitting import Submission, submit
 from stainsvc.service.sweeping import clear_spent_staging
 from stainsvc.slides.synthetic import write_slide
 from stainsvc_worker.pulse import Pulse
-from stainsvc_worker.steps import Attempt
+from stainsvc_worker.tasks import begin_attempt
 from tests.scans import read_zarr
+from tests.service.operating import worker_facts
 
 
 def write(site, action, *arguments):
@@ -37,8 +36,7 @@ def claim(site, worker="w", seconds=60):
 
 
 def work(site, lease):
-    facts = WorkerFacts(name="w", host="h", pid=1, threads=1, device="cpu", software="", started_at=datetime.now(UTC))
-    Attempt(site.service, lease, 1, Pulse(site.service, facts)).run()
+    begin_attempt(site.service, lease, Pulse(site.service, worker_facts("w"))).run()
 
 
 def test_racing_workers_get_each_part_once(site, small):

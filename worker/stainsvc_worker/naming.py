@@ -11,6 +11,7 @@ from stainsvc.catalog import outputs
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.outputs import OutputName
 from stainsvc.catalog.places import Location
+from stainsvc.methods.registry import make_normalizer
 from stainsvc.outputs.formats import WRITERS
 from stainsvc.outputs.provenance import Provenance, Recipe
 from stainsvc.qc.report import SUFFIX
@@ -20,14 +21,15 @@ from stainsvc.service.context import Service
 def reserve_name(service: Service, job: JobRecord, folder: Location, recipe: Recipe) -> tuple[Location, Location]:
     """Where the output and its report go: under the slide's own name, or if that is taken, with a hash added."""
     digest = hashlib.sha256(f"{job.slide_id} {recipe.model_dump_json()}".encode()).hexdigest()
-    writer, usual = WRITERS[recipe.format], PurePosixPath(folder.path, job.name or "")
+    suffix = make_normalizer(recipe.method, recipe.options).output_suffix
+    writer, usual = WRITERS[recipe.format], PurePosixPath(folder.path, f"{job.name}{suffix}")
     for stem in (str(usual), f"{usual}-{digest[:8]}"):
         output, report = Location(folder.root, stem + writer.suffix), Location(folder.root, stem + SUFFIX)
         path = service.storage.path_of(output)
         is_vacant = not (os.path.lexists(path) or os.path.lexists(service.storage.path_of(report)))
         may_replace = _may_replace(path, recipe)
         key = service.catalog.key_for(folder.root, unicodedata.normalize("NFC", stem).casefold())
-        name = OutputName(key, job.slide_id, digest, folder.root, output.path, report.path)
+        name = OutputName(key, job.slide_id or 0, digest, folder.root, output.path, report.path)
         with service.catalog.writing() as connection:
             if outputs.reserve(connection, name, is_vacant=is_vacant) and may_replace:
                 return output, report

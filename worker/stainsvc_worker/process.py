@@ -28,6 +28,7 @@ from stainsvc_worker.pulse import BEAT_SECONDS, Pulse
 from stainsvc_worker.tasks import Worker
 
 _LOOK_SECONDS = 10
+_GPU_LOOK_SECONDS = 0.5  # the message about its work may go to a worker that has to leave it
 _ORPHAN_SECONDS = 30  # to stop by itself, after which there may be no supervisor left to kill it
 
 
@@ -44,7 +45,7 @@ def main() -> None:
     )
     with Service(config) as service:
         pulse = Pulse(service, facts)
-        worker = Worker(service, facts.name, facts.threads, pulse)
+        worker = Worker(service, pulse)
         app = service.broker.app
 
         def look_for_work() -> None:  # Celery takes only a plain function
@@ -55,7 +56,8 @@ def main() -> None:
         signals.worker_shutting_down.connect(lambda **_: pulse.stopping.set(), weak=False)
         threading.Thread(target=_stop_at_end_of_input, args=[lifeline, pulse], daemon=True).start()
         load_kernels()
-        with repeating("pulse", BEAT_SECONDS, pulse.beat), repeating("look", _LOOK_SECONDS, worker.look_unasked):
+        look_seconds = _GPU_LOOK_SECONDS if facts.has_gpu else _LOOK_SECONDS
+        with repeating("pulse", BEAT_SECONDS, pulse.beat), repeating("look", look_seconds, worker.look_unasked):
             log("worker_started", worker=facts.name, threads=facts.threads, device=facts.device)
             alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
             app.Worker(hostname=facts.name, pool="solo", concurrency=1, quiet=True, **alone).start()

@@ -24,6 +24,8 @@ STUCK = 75
 
 _STOP_SECONDS = 20  # for a part to notice that it is no longer wanted
 _DATABASE_PATIENCE_SECONDS = 120
+_BUSY_CPU_SECONDS = BEAT_SECONDS / 50  # in a beat; hashing slides on a slow share takes more
+_BUSY_PATIENCE = 20  # times `stall_seconds`; not for ever, as a loop without an end is busy too
 
 
 class StoppingError(Exception):
@@ -36,11 +38,13 @@ class Pulse:
     def __init__(self, service: Service, facts: WorkerFacts) -> None:
         self.stopping = threading.Event()
         self.progress = 0.0
-        self._service, self._facts = service, facts
+        self._service, self.facts = service, facts
         self._lease: Lease | None = None
         self._lost: Lease | None = None
-        self._idle_beats = 0  # since the last advance; counted, not timed, so that being suspended is not being stuck
+        self._idle_beats = 0.0  # since the last advance; counted, not timed, so that being suspended is not being stuck
         self._announced_at = float("-inf")
+        self._is_computing = False
+        self._cpu_seconds = 0.0  # of the other threads, at the last beat
 
     @contextmanager
     def holding(self, lease: Lease) -> Iterator[None]:
@@ -49,6 +53,15 @@ class Pulse:
             yield
         finally:
             self._lease = None
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """For work with long stretches that report no progress. Using the CPU then counts as a sign of life."""
+        self._is_computing = True
+        try:
+            yield
+        finally:
+            self._is_computing = False
 
     def advance(self, share: float) -> None:
         """Note progress. Raises if the work should stop."""
@@ -71,8 +84,10 @@ class Pulse:
                 self._idle_beats = 0
 
     def beat(self) -> None:
+        before, self._cpu_seconds = self._cpu_seconds, time.process_time() - time.thread_time()
         if lease := self._lease:
-            self._idle_beats += 1
+            is_busy = self._is_computing and lease is not self._lost and self._cpu_seconds - before > _BUSY_CPU_SECONDS
+            self._idle_beats += 1 / _BUSY_PATIENCE if is_busy else 1
             self._exit_if_stuck(lease)
         if lease and lease is not self._lost:
             try:
@@ -82,7 +97,7 @@ class Pulse:
                 self._lost, self._idle_beats = lease, 0
         if time.monotonic() - self._announced_at >= workers.HEARTBEAT_SECONDS:
             with self._service.catalog.writing() as connection:
-                workers.beat(connection, self._facts)
+                workers.beat(connection, self.facts)
             self._announced_at = time.monotonic()
 
     def _exit_if_stuck(self, lease: Lease) -> None:

@@ -1,12 +1,13 @@
-"""One attempt at one part of a job.
+"""One attempt at one part of a slide's job.
 
 An attempt writes only into a folder of its own, inside the job's staging folder, and that folder counts only
 once the catalog has recorded it under a lease that still holds. So a worker that was given up for dead, and
 wakes, can spoil nothing.
 """
 
+import math
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
@@ -14,11 +15,15 @@ from stainsvc.base.choices import State
 from stainsvc.base.errors import SourceChangedError, StainsvcError, UnavailableError
 from stainsvc.base.files import flush_folder, write_flushed
 from stainsvc.base.staging import publish
-from stainsvc.catalog import jobs, outputs, queue, templates
-from stainsvc.catalog.outputs import StagingFolder
+from stainsvc.catalog import outputs, queue
+from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.places import Location
 from stainsvc.catalog.queue import Lease
+from stainsvc.color.transform import Transform
+from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
+from stainsvc.methods.tiling import TileTransform
+from stainsvc.outputs.pyramid import CHUNK, Chunk, Pyramid
 from stainsvc.pipeline.job import Job, SlideSettings
 from stainsvc.pipeline.layout import lay_out
 from stainsvc.pipeline.preparing import Prepared, check_unchanged, prepare
@@ -27,16 +32,19 @@ from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
 from stainsvc.pipeline.steps import explain
 from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
+from stainsvc.service.model_shelf import fetch_model
 from stainsvc.service.orders import Request, Route, StainName
+from stainsvc.service.shelf import fetch_template
 from stainsvc.service.submitting import check_source
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.sources import Source, source_at
+from stainsvc_worker.attempt import Attempt
 from stainsvc_worker.naming import check_still_free, reserve_name
+from stainsvc_worker.pacing import pixels_in_a_part
 from stainsvc_worker.plan import Plan, Rendered, Staged, load_prepared, save_prepared
 from stainsvc_worker.pulse import Pulse
 
-STAGING_PREFIX = ".stainsvc_job-"  # not the command's prefix, or its runs would clear these as leftovers
 _DRAFT, _REPORT = "output", "qc"
 
 
@@ -44,11 +52,10 @@ class SkippedError(StainsvcError):
     """A rule of the watched folder leaves this slide out."""
 
 
-class Attempt:
-    def __init__(self, service: Service, lease: Lease, threads: int, pulse: Pulse) -> None:
-        self._service, self._lease, self._threads, self._pulse = service, lease, threads, pulse
+class SlideAttempt(Attempt):
+    def __init__(self, service: Service, lease: Lease, record: JobRecord, pulse: Pulse) -> None:
+        super().__init__(service, lease, record, pulse)
         with service.catalog.reading() as connection:
-            self.record = jobs.get(connection, lease.job_id)
             plans = queue.results(connection, lease, "prepare") if lease.step != "prepare" else []
         self._request = Request.model_validate(self.record.request)
         self._plan = Plan.model_validate(plans[0]) if plans else None
@@ -70,7 +77,6 @@ class Attempt:
             self._finish(self._plan)
 
     def diagnose(self, error: Exception) -> StainsvcError:
-        """The true reason for an error: a share that dropped, or a slide being rewritten, looks like anything."""
         storage, slide = self._service.storage, self.record.slide
         try:
             if slide:
@@ -90,11 +96,11 @@ class Attempt:
         job = self._job()
         with job.open(source) as slide:
             recipe = job.recipe_for(slide)
-            parts = split(lay_out(slide, recipe).pyramid, self._service.config.part_megapixels * 10**6)
+            pyramid = lay_out(slide, recipe).pyramid
             folder = self._make_folder()
             output, report_at = reserve_name(self._service, self.record, self.route.output, recipe)
             prepared = prepare(job, source, slide, stamp, PurePosixPath(output.path).name, self._threads)
-            if prepared.transform and len(parts) > 1:
+            if prepared.transform and len(parts := self._split(job, slide, prepared.transform, pyramid)) > 1:
                 save_prepared(prepared, prepared.transform, folder)
                 plan = Plan(
                     route=self.route,
@@ -112,6 +118,13 @@ class Attempt:
                     observed.append(rendering.observed())
         check_unchanged(source, stamp)
         self._publish(prepared.completed(observed, job.settings.force), folder, output, report_at)
+
+    def _split(self, job: Job, slide: Slide, transform: Transform, pyramid: Pyramid) -> list[list[Chunk]]:
+        most = self._service.config.part_megapixels * 10**6
+        if isinstance(transform, TileTransform) and pyramid.top and max(pyramid.size) > CHUNK:  # else it is one part
+            scale = math.prod(pyramid.size) / slide.region.area  # a transform maps pixels before they are resampled
+            most = max(min(most, int(pixels_in_a_part(job, transform) * scale)), 1)
+        return split(pyramid, most)
 
     def _render(self, plan: Plan) -> None:
         with self._resumed(plan) as (job, slide, prepared):
@@ -195,8 +208,10 @@ class Attempt:
     def _job(self) -> Job:
         order = self.route.order
         settings = {name: getattr(order, name) for name in SlideSettings.model_fields}
-        settings |= {"force": order.force or self._request.released, "threads": self._threads}
-        return Job.create(order.method, _template(self._service, order.template), order.options, settings)
+        settings |= {"force": order.force or self._request.released, "threads": self._threads, "device": self._device}
+        template = _template(self._service, order.template) if order.template else None
+        model = _model(self._service, order.model) if order.model else None
+        return Job.create(order.method, template, order.options, settings, model)
 
     @contextmanager
     def _resumed(self, plan: Plan) -> Iterator[tuple[Job, Slide, Prepared]]:
@@ -210,32 +225,32 @@ class Attempt:
             yield job, slide, prepared
         check_unchanged(source, prepared.report.source.stamp)
 
-    def _rendering(self, job: Job, slide: Slide, prepared: Prepared, path: Path) -> closing[Rendering]:
-        return closing(Rendering(job, slide, prepared, path, self._threads, self._pulse.advance))
+    @contextmanager
+    def _rendering(self, job: Job, slide: Slide, prepared: Prepared, path: Path) -> Iterator[Rendering]:
+        """Progress comes by the chunk, and a network may need long for one that is resampled from many."""
+        with (
+            self._pulse.computing() if isinstance(prepared.transform, TileTransform) else nullcontext(),
+            closing(Rendering(job, slide, prepared, path, self._threads, self._pulse.advance)) as rendering,
+        ):
+            yield rendering
 
     @property
-    def _staging(self) -> Location:
-        name = f"{STAGING_PREFIX}{self._service.uid}-{self._lease.job_id}-{self._lease.run}"
-        return Location(self.route.output.root, str(PurePosixPath(self.route.output.path, name)))
+    def _output(self) -> Location:
+        return self.route.output
 
     def _make_folder(self) -> Path:
         """Only the first step makes the staging folder, so a late worker cannot bring back one that was cleared."""
-        staging = self._service.storage.path_of(self._staging)
-        if self._lease.step == "prepare":
-            self._service.storage.check_present(self._staging.root, may_be_empty=True)
-            self.note_staging()
-            staging.mkdir(parents=True, exist_ok=True)
+        is_first = self._lease.step == "prepare"
+        staging = self._make_staging() if is_first else self._service.storage.path_of(self._staging)
         (staging / self._lease.token).mkdir()
         return staging / self._lease.token
 
-    def note_staging(self) -> None:
-        folder = StagingFolder(self._lease.job_id, self._lease.run, self._staging)
-        self._pulse.write(lambda connection: outputs.note_staging(connection, folder))
-
 
 @lru_cache(maxsize=8)
-def _template(service: Service, reference: str | None) -> Template | None:
-    if reference is None:
-        return None
-    with service.catalog.reading() as connection:
-        return templates.load(connection, templates.find(connection, reference, retired_too=True))
+def _template(service: Service, reference: str) -> Template:
+    return fetch_template(service, reference, retired_too=True)[1]
+
+
+@lru_cache(maxsize=2)  # each may have hundreds of megabytes
+def _model(service: Service, reference: str) -> Model:
+    return fetch_model(service, reference, retired_too=True)[1]

@@ -8,20 +8,28 @@ from contextlib import suppress
 from stainsvc.base.choices import State
 from stainsvc.base.errors import SourceChangedError, UnavailableError
 from stainsvc.base.logs import log
-from stainsvc.catalog import queue, watches
+from stainsvc.catalog import jobs, queue, watches
 from stainsvc.catalog.database import Connection
 from stainsvc.catalog.queue import Lease, LeaseLostError
 from stainsvc.service.context import Service
 from stainsvc.service.sweeping import clear_spent_staging
+from stainsvc_worker.attempt import Attempt
 from stainsvc_worker.pulse import Pulse, StoppingError
-from stainsvc_worker.steps import Attempt, SkippedError
+from stainsvc_worker.steps import SkippedError, SlideAttempt
+from stainsvc_worker.training import TrainingAttempt
 
 _WAIT_SECONDS = 5  # before trying again for a share that is away
 
 
+def begin_attempt(service: Service, lease: Lease, pulse: Pulse) -> Attempt:
+    with service.catalog.reading() as connection:
+        record = jobs.get(connection, lease.job_id)
+    return (TrainingAttempt if record.is_training else SlideAttempt)(service, lease, record, pulse)
+
+
 class Worker:
-    def __init__(self, service: Service, name: str, threads: int, pulse: Pulse) -> None:
-        self._service, self._name, self._threads, self._pulse = service, name, threads, pulse
+    def __init__(self, service: Service, pulse: Pulse) -> None:
+        self._service, self._name, self._pulse = service, pulse.facts.name, pulse
         self._looking = threading.Lock()
 
     def look_unasked(self) -> None:
@@ -36,7 +44,8 @@ class Worker:
         with self._looking, suppress(UnavailableError):  # the sweep calls again once the database is back
             while not self._pulse.stopping.is_set():
                 with self._service.catalog.writing() as connection:
-                    lease = queue.claim(connection, self._name, self._service.config.lease_seconds)
+                    seconds, has_gpu = self._service.config.lease_seconds, self._pulse.facts.has_gpu
+                    lease = queue.claim(connection, self._name, seconds, has_gpu)
                 if lease is None:
                     return
                 if lease != "again":
@@ -50,7 +59,7 @@ class Worker:
         with self._pulse.holding(lease):
             try:
                 try:
-                    attempt = Attempt(self._service, lease, self._threads, self._pulse)
+                    attempt = begin_attempt(self._service, lease, self._pulse)
                     attempt.run()
                     outcome = "done"
                 except Exception as error:  # noqa: BLE001 - one slide must not end a worker
@@ -86,7 +95,7 @@ class Worker:
         state = State.CANCELLED if is_superseded or isinstance(error, SkippedError) else State.FAILED
 
         def end(connection: Connection) -> None:
-            if attempt and is_superseded:
+            if attempt and is_superseded and attempt.record.slide_id:
                 watches.unmark(connection, attempt.record.slide_id)
             queue.end_job(connection, lease, state, str(error))
 

@@ -27,6 +27,44 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "model_scores",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("dataset", sa.Text(), nullable=False),
+        sa.Column("scores", sa.JSON(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_model_scores")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_model_scores_digest"), "model_scores", ["digest"])
+    op.create_table(
+        "models",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("provenance", sa.JSON(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("retired_at", sa.DateTime(), nullable=True),
+        sa.Column("method", sa.Text(), nullable=False),
+        sa.Column("source_lab", sa.Text(), nullable=True),
+        sa.Column("target_lab", sa.Text(), nullable=True),
+        sa.Column("pixel_size", sa.Double(), nullable=True),
+        sa.Column("passes_gate", sa.Boolean(), nullable=False),
+        sa.Column("gate", sa.JSON(), nullable=False),
+        sa.Column("scores", sa.JSON(), nullable=False),
+        sa.Column("file_bytes", sa.Integer(), nullable=False),
+        sa.Column("file_sha256", sa.Text(), nullable=False),
+        sa.Column("losses", sa.JSON(), nullable=False),
+        sa.Column("fingerprints", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_models")),
+        sa.UniqueConstraint("name", "version", name=op.f("uq_models_name_version")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_models_digest"), "models", ["digest"])
+    op.create_table(
         "roots",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
@@ -60,12 +98,12 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("stain", sa.Text(), nullable=False),
-        sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.Column("provenance", sa.JSON(), nullable=False),
         sa.Column("created_by", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("retired_at", sa.DateTime(), nullable=True),
+        sa.Column("stain", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_templates")),
         sa.UniqueConstraint("name", "version", name=op.f("uq_templates_name_version")),
         sqlite_autoincrement=True,
@@ -109,6 +147,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_workers")),
     )
     op.create_table(
+        "model_pieces",
+        sa.Column("model_id", _ID, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_model_pieces_model_id")),
+        sa.PrimaryKeyConstraint("model_id", "number", name=op.f("pk_model_pieces")),
+    )
+    op.create_table(
         "output_names",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("slide_id", _ID, nullable=False),
@@ -120,6 +166,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name=op.f("pk_output_names")),
     )
     op.create_index(op.f("ix_output_names_slide_id"), "output_names", ["slide_id"])
+    op.create_table(
+        "promotions",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("source_lab", sa.Text(), nullable=False),
+        sa.Column("target_lab", sa.Text(), nullable=False),
+        sa.Column("model_id", _ID, nullable=True),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("previous_id", _ID, nullable=True),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_promotions_model_id")),
+        sa.ForeignKeyConstraint(["previous_id"], ["promotions.id"], name=op.f("fk_promotions_previous_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_promotions")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_promotions_source_lab_target_lab_id"), "promotions", ["source_lab", "target_lab", "id"])
     op.create_table(
         "scanners",
         sa.Column("id", _ID, nullable=False),
@@ -133,8 +195,9 @@ def upgrade() -> None:
     op.create_table(
         "jobs",
         sa.Column("id", _ID, nullable=False),
-        sa.Column("slide_id", _ID, nullable=False),
+        sa.Column("slide_id", _ID, nullable=True),
         sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("uses_gpu", sa.Boolean(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("run", sa.Integer(), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
@@ -156,6 +219,7 @@ def upgrade() -> None:
         sa.Column("output_root", sa.Text(), nullable=True),
         sa.Column("output_path", sa.Text(), nullable=True),
         sa.Column("report_path", sa.Text(), nullable=True),
+        sa.Column("trained", sa.Text(), nullable=True),
         sa.Column("recipe", sa.JSON(), nullable=True),
         sa.Column("fingerprint", sa.Text(), nullable=True),
         sa.Column("software", sa.Text(), nullable=True),
@@ -231,6 +295,7 @@ def upgrade() -> None:
         sa.Column("step", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("rank", sa.Integer(), nullable=False),
+        sa.Column("uses_gpu", sa.Boolean(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("available_at", sa.Double(), nullable=False),
         sa.Column("lease", sa.Text(), nullable=True),
@@ -239,7 +304,7 @@ def upgrade() -> None:
         sa.Column("result", sa.JSON(), nullable=True),
         sa.Column("problem", sa.Text(), nullable=True),
         sa.Column("ended_at", sa.DateTime(), nullable=True),
-        sa.CheckConstraint("step IN ('prepare', 'render', 'finish')", name=op.f("ck_parts_step")),
+        sa.CheckConstraint("step IN ('prepare', 'render', 'finish', 'train')", name=op.f("ck_parts_step")),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_parts_job_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_parts")),
         sa.UniqueConstraint("job_id", "run", "step", "number", name=op.f("uq_parts_job_id_run_step_number")),
@@ -255,7 +320,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_parts_queue",
         "parts",
-        ["rank", "job_id", "number"],
+        ["uses_gpu", "rank", "job_id", "number"],
         sqlite_where=sa.text("ended_at IS NULL"),
         postgresql_where=sa.text("ended_at IS NULL"),
     )

@@ -18,6 +18,8 @@ class Purged(View):
     removed: list[str]
     kept: dict[str, str]
     """What has the name of one of the slide's results but was left, and why."""
+    models: list[str]
+    """NAME@VERSION of those that were trained on the slide. They stay."""
 
 
 @router.get("/events")
@@ -32,7 +34,9 @@ def list_events(query: Annotated[PagedById, Query()], service: TheService, _: Ad
 @router.post("/slides/{slide_id}/purge")
 def purge_slide(slide_id: Annotated[int, Path(ge=1, le=MAX_ID)], service: TheService, actor: Admin) -> Purged:
     """Remove a slide's outputs, reports and names for good, but never the slide. A job gives its `slide_id`."""
-    removed, kept = purge(service, slide_id, actor)
+    removed, kept, models = purge(service, slide_id, actor)
     return Purged(
-        removed=[storable(str(path)) for path in removed], kept={storable(str(path)): why for path, why in kept.items()}
+        removed=[storable(str(path)) for path in removed],
+        kept={storable(str(path)): why for path, why in kept.items()},
+        models=models,
     )

@@ -1,6 +1,6 @@
 """Routes for jobs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Header, Query, Response
@@ -12,10 +12,11 @@ from stainsvc.catalog import events, jobs, search
 from stainsvc.catalog.database import Connection
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.places import Location
-from stainsvc.service.api.parameters import Asked, LabAndDates, PagedById, Submitter, TheService, split_page
+from stainsvc.service.api.parameters import Admin, Asked, LabAndDates, PagedById, Submitter, TheService, split_page
 from stainsvc.service.context import Service
 from stainsvc.service.orders import Label, Priority
-from stainsvc.service.submitting import Submission, submit
+from stainsvc.service.submitting import Submission, Submitted, Ticket, submit
+from stainsvc.service.training import TrainingRequest, TrainingSubmission, submit_training
 from stainsvc.service.views import MAX_BATCH, Event, Job, Page
 
 router = APIRouter(tags=["jobs"])
@@ -23,9 +24,7 @@ router = APIRouter(tags=["jobs"])
 _Key = Annotated[Label | None, Header(alias="Idempotency-Key", description="As `idempotency_key` in the body.")]
 
 
-class NewJob(Submission, Asked):
-    """Only `slide` is needed. Null stands for a field's default."""
-
+class _New(Ticket, Asked):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: object) -> object:
@@ -35,6 +34,14 @@ class NewJob(Submission, Asked):
         if key and self.idempotency_key not in (None, key):
             raise UsageError("The header and the body give different idempotency keys. Give only one.")
         return self.model_copy(update={"idempotency_key": key}) if key else self
+
+
+class NewJob(Submission, _New):
+    """Only `slide` is needed. Null stands for a field's default."""
+
+
+class NewTraining(TrainingSubmission, _New):
+    """Null stands for a field's default."""
 
 
 class NewJobs(Asked):
@@ -55,7 +62,7 @@ class JobQuery(LabAndDates, PagedById):
 @router.post("/jobs", status_code=201)
 def submit_job(job: NewJob, service: TheService, actor: Submitter, response: Response, key: _Key = None) -> Job:
     """Queue a slide. The status is 200 if the idempotency key already had a job."""
-    return _submit(service, [job.with_key(key)], actor, response)[0]
+    return _submit(service, lambda: submit(service, [job.with_key(key)], actor), response)[0]
 
 
 @router.post("/jobs/batch", status_code=201)
@@ -64,7 +71,13 @@ def submit_batch(
 ) -> Page[Job]:
     """Queue all of the slides, or none. A key in the header stands for the whole batch."""
     keyed = [job.with_key(key and f"{key}\n{index}") for index, job in enumerate(batch.jobs)]
-    return Page(items=_submit(service, keyed, actor, response))
+    return Page(items=_submit(service, lambda: submit(service, keyed, actor), response))
+
+
+@router.post("/jobs/training", status_code=201)
+def train_model(training: NewTraining, service: TheService, actor: Admin, response: Response, key: _Key = None) -> Job:
+    """Queue a training run. Once the job is done, its `model` is in the catalog."""
+    return _submit(service, lambda: [submit_training(service, training.with_key(key), actor)], response)[0]
 
 
 @router.get("/jobs")
@@ -116,9 +129,9 @@ def set_priority(job_id: int, new: NewPriority, service: TheService, actor: Subm
     return _change(service, job_id, lambda connection: jobs.set_priority(connection, job_id, new.priority, actor))
 
 
-def _submit(service: Service, new: Sequence[NewJob], actor: str, response: Response) -> list[Job]:
+def _submit(service: Service, queue: Callable[[], list[Submitted]], response: Response) -> list[Job]:
     try:
-        submitted = submit(service, new, actor)
+        submitted = queue()
     except OSError as error:  # a name that is too long, or a folder that may not be entered
         raise InputError(error.filename or "The slide", describe(error), "Check the path.") from error
     if not any(is_new for _, is_new in submitted):
@@ -137,7 +150,14 @@ def _change(service: Service, job_id: int, change: Callable[[Connection], None])
 
 def _view(service: Service, record: JobRecord) -> Job:
     paths = {name: shown_path(service, getattr(record, name)) for name in ("slide", "output", "report")}
-    return Job.model_validate(vars(record) | paths | {"order": record.request["route"]["order"]})
+    if record.is_training:
+        request = TrainingRequest.model_validate(record.request)
+        folders = {"source": shown_path(service, request.source), "target": shown_path(service, request.target)}
+        asked = {"kind": "training", "order": request.model_dump(exclude={"output"}) | folders, "model": record.trained}
+    else:
+        order = record.request["route"]["order"]
+        asked = {"kind": "slide", "order": order, "model": order["model"]}
+    return Job.model_validate(vars(record) | paths | asked)
 
 
 def shown_path(service: Service, location: Location | None) -> str | None:

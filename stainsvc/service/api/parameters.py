@@ -15,6 +15,8 @@ from stainsvc.service.context import Service
 from stainsvc.service.orders import Label
 from stainsvc.service.views import MAX_PAGE
 
+BYTES = "application/octet-stream"
+
 _Row = TypeVar("_Row")
 
 

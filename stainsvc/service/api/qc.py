@@ -56,7 +56,8 @@ def show_report(job_id: int, service: TheService) -> Response:
     with service.catalog.reading() as connection:
         job = jobs.get(connection, job_id)
     if job.report is None:
-        raise NotFoundError(f"Job {job_id} has no QC report: it {f'is {job.state}' if job.slide else 'was purged'}.")
+        cause = "trains a model" if job.is_training else f"is {job.state}" if job.slide else "was purged"
+        raise NotFoundError(f"Job {job_id} has no QC report: it {cause}.")
     try:
         return Response(Report.load(service.storage.path_of(job.report)).to_bytes(), media_type="application/json")
     except InputError as error:

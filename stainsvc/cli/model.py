@@ -1,0 +1,166 @@
+"""`stainsvc model`: the catalog's models."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option, Typer
+
+from stainsvc.base.choices import State, Verdict
+from stainsvc.cli.connecting import open_service
+from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
+from stainsvc.cli.recipe_options import parse
+from stainsvc.cli.remote import Priority, Token, Url, Wait, connect, path_for_server, wait_for
+from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.versions import Reference, add_catalog_commands
+
+if TYPE_CHECKING:
+    from stainsvc.catalog.models import Pair
+    from stainsvc.catalog.promotions import Promotion
+
+app = Typer(no_args_is_help=True, help="Lab-to-lab models, and which is current for two labs.", rich_markup_mode=None)
+
+_Name = Annotated[str, Argument(metavar="NAME", help="Letters, digits, '_' and '-'.")]
+_SOURCE_LAB = Option(metavar="LAB", help="The lab whose slides it takes.")
+_TARGET_LAB = Option(metavar="LAB", help="The lab whose look it gives them.")
+_SourceLab, _TargetLab = Annotated[str | None, _SOURCE_LAB], Annotated[str | None, _TARGET_LAB]
+
+
+@app.command()
+def add(
+    name: _Name,
+    file: Annotated[Path, Argument(metavar="FILE", help="From `stainsvc train`.", readable=False)],
+    source_lab: _SourceLab = None,
+    target_lab: _TargetLab = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Put a model in the catalog, as the next version of NAME. Prints NAME@VERSION."""
+    from stainsvc.catalog import models
+    from stainsvc.service.context import local_actor
+    from stainsvc.service.model_shelf import read_model
+
+    models.versions.check_name(name)
+    pair, (model, content) = _pair(source_lab, target_lab), read_model(file)
+    with open_service(home, config_file, database_url, create=True) as service, service.catalog.writing() as connection:
+        stored = models.add(connection, name, model, content, pair, {}, local_actor())
+    if stored.gate_problem:
+        say(f"warning: {stored.reference} {stored.gate_problem}, so it cannot become current.")
+    print(stored.reference)
+
+
+add_catalog_commands(app, "model")
+
+
+@app.command()
+def promote(
+    reference: Reference,
+    source_lab: _SourceLab = None,
+    target_lab: _TargetLab = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Make a model current for two labs: by default, those that it was added with. It must have passed its gate."""
+    from stainsvc.catalog import promotions
+    from stainsvc.service.context import local_actor
+
+    with open_service(home, config_file, database_url) as service, service.catalog.writing() as connection:
+        change = promotions.promote(connection, reference, _pair(source_lab, target_lab), local_actor())
+    _say_current(change)
+
+
+@app.command()
+def rollback(
+    source_lab: Annotated[str, _SOURCE_LAB],
+    target_lab: Annotated[str, _TARGET_LAB],
+    home: Home = None,
+    config_file: ConfigFile = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Go back to the model that was current before, or to none. Jobs that are queued keep theirs."""
+    from stainsvc.catalog import promotions
+    from stainsvc.catalog.models import Pair
+    from stainsvc.service.context import local_actor
+
+    with open_service(home, config_file, database_url) as service, service.catalog.writing() as connection:
+        change = promotions.roll_back(connection, Pair(source_lab, target_lab), local_actor())
+    _say_current(change)
+
+
+@app.command()
+def history(
+    source_lab: _SourceLab = None,
+    target_lab: _TargetLab = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+    database_url: DatabaseUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show who promoted and rolled back which models, oldest first."""
+    from stainsvc.catalog import promotions
+    from stainsvc.service.views import Promotion
+
+    with open_service(home, config_file, database_url) as service, service.catalog.reading() as connection:
+        changes = promotions.history(connection, source_lab, target_lab)
+    if not changes:
+        say("No such model has been promoted.")
+    for change in changes:
+        action = "promoted" if change.action == "promoted" else "rolled back to"
+        line = f"{change.at:%Y-%m-%d %H:%M}Z  {change.pair}  {change.actor} {action} {change.model or 'no model'}"
+        print(Promotion.model_validate(change).model_dump_json(ensure_ascii=True) if as_json else printable(line))
+
+
+@app.command()
+def train(
+    name: _Name,
+    method: Annotated[str, Option(metavar="M", help="See `stainsvc plugins`.")],
+    source: Annotated[Path, Option(metavar="DIR", help="The source lab's slides or images.", readable=False)],
+    target: Annotated[Path, Option(metavar="DIR", help="The target lab's.", readable=False)],
+    preset: Annotated[str | None, Option(metavar="P", help="[default: the method's first]")] = None,
+    assignments: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A training option.")] = None,
+    source_mpp: Annotated[float | None, Option(metavar="MICRONS", help="The source lab's pixel size.")] = None,
+    target_mpp: Annotated[float | None, Option(metavar="MICRONS", help="The target lab's.")] = None,
+    source_lab: _SourceLab = None,
+    target_lab: _TargetLab = None,
+    priority: Priority = 0,
+    wait: Wait = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Have a running service train the next version of NAME. `stainsvc train` does it here, to a file.
+
+    With --wait, it prints NAME@VERSION, and exits with 1 unless the model passed its gate.
+    """
+    from stainsvc.service.config import load_config
+
+    fields: dict[str, object] = {"preset": preset, "options": parse(assignments), "priority": priority}
+    fields |= {"source_mpp": source_mpp, "target_mpp": target_mpp, "source_lab": source_lab, "target_lab": target_lab}
+    with connect(load_config(config_file, home=home, url=url, token=token)) as client:
+        job = client.train(name, method, path_for_server(source), path_for_server(target), **fields)
+        say(f"{job.state}: job {job.id}: training {name}")
+        if wait:
+            job = wait_for(client, job)
+            say(f"{job.verdict or job.state}: job {job.id}: {job.error or job.model or name}")
+    for reason in job.reasons:
+        say(f"  {reason}")
+    if as_json or job.model:
+        print(job.model_dump_json(ensure_ascii=True) if as_json else job.model)
+    raise typer.Exit(1 if wait and (job.state, job.verdict) != (State.DONE, Verdict.PASS) else 0)
+
+
+def _pair(source_lab: str | None, target_lab: str | None) -> "Pair | None":
+    from stainsvc.service.model_shelf import Labs
+
+    return Labs.from_user("model", {"source_lab": source_lab, "target_lab": target_lab}).pair()
+
+
+def _say_current(change: "Promotion") -> None:
+    if change.model:
+        say(f"{change.model} is current from {change.pair}.")
+    else:
+        say(f"No model is current from {change.pair}. Jobs that name those labs are refused until one is.")
