@@ -7,7 +7,15 @@ from typer import Option
 
 from stainsvc.base.errors import UsageError
 from stainsvc.cli.grouping import with_option_groups
-from stainsvc.cli.recipe_options import ColorOptions, Inputs, LocalOptions, OutFolder, SlideOptions, local_job
+from stainsvc.cli.recipe_options import (
+    ColorOptions,
+    Inputs,
+    LocalOptions,
+    OutFolder,
+    RegionOptions,
+    SlideOptions,
+    local_job,
+)
 
 
 @with_option_groups
@@ -16,6 +24,7 @@ def normalize(
     out: OutFolder,
     colors: ColorOptions,
     slide_options: SlideOptions,
+    regions: RegionOptions,
     local: LocalOptions,
     shared_fit: Annotated[
         bool, Option("--shared-fit", help="One fit for all inputs, such as patches of one slide.")
@@ -33,7 +42,7 @@ def normalize(
     from stainsvc.slides.sources import find_sources
 
     share = Shard.parse(shard) if shard is not None else None
-    job = local_job(colors, slide_options.settings(), local)
+    job = local_job(colors, slide_options.settings(), local, regions)
     if any(given.is_dir() and given.resolve() == out.resolve() for given in inputs):
         raise UsageError(f"{out} is both an input and the output folder. Choose another output folder.")
     sources = find_sources(inputs, skip=out)

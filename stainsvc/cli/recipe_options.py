@@ -12,6 +12,7 @@ from stainsvc.cli.options import ConfigFile, Home
 
 if TYPE_CHECKING:
     from stainsvc.pipeline.job import Job
+    from stainsvc.slides.regions import RegionChoice
 
 Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Slides, images, or folders of them.", readable=False)]
 OutFolder = Annotated[Path, Option("--out", "-o", metavar="OUT", help="The output folder. Subfolders are kept.")]
@@ -64,6 +65,27 @@ class SlideOptions:
 
 
 @dataclass(frozen=True)
+class RegionOptions:
+    """Which tissue steers a fit."""
+
+    regions: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Fit on annotations: GeoJSON, or a folder with STEM.geojson.", readable=False),
+    ] = None
+    include: Annotated[list[str] | None, Option(metavar="CLASS", help="Use only annotations of this class.")] = None
+    exclude: Annotated[list[str] | None, Option(metavar="CLASS", help="Leave out annotations of this class.")] = None
+
+    def choice(self) -> "RegionChoice | None":
+        """Raises UsageError, as a bad file is wrong for every input alike."""
+        from stainsvc.slides.regions import RegionChoice
+
+        try:
+            return RegionChoice.create(self.regions, self.include, self.exclude)
+        except StainsvcError as error:
+            raise UsageError(str(error)) from error
+
+
+@dataclass(frozen=True)
 class LocalOptions:
     """For work in this process."""
 
@@ -74,7 +96,9 @@ class LocalOptions:
     config_file: ConfigFile = None
 
 
-def local_job(colors: ColorOptions, settings: dict[str, Any], local: LocalOptions) -> "Job":
+def local_job(
+    colors: ColorOptions, settings: dict[str, Any], local: LocalOptions, regions: RegionOptions | None = None
+) -> "Job":
     """Names are looked up in the catalog. Raises UsageError, as a bad template is wrong for every input alike."""
     from stainsvc.cli.catalog_names import model_named, template_named
     from stainsvc.pipeline.job import Job
@@ -83,7 +107,9 @@ def local_job(colors: ColorOptions, settings: dict[str, Any], local: LocalOption
     try:
         template = template_named(colors.template, local.home, local.config_file) if colors.template else None
         model = model_named(colors.model, local.home, local.config_file) if colors.model else None
-        return Job.create(colors.method, template, parse(colors.assignments), settings, model)
+        return Job.create(
+            colors.method, template, parse(colors.assignments), settings, model, regions and regions.choice()
+        )
     except StainsvcError as error:
         raise UsageError(str(error)) from error
 

@@ -6,6 +6,7 @@ from typing import Any
 from stainsvc.base.choices import Format, Levels
 from stainsvc.base.records import Record
 from stainsvc.base.version import SOFTWARE
+from stainsvc.slides.framing import Framing
 
 FORMAT_VERSION = 1
 
@@ -22,7 +23,10 @@ class Recipe(Record):
     """Its digest."""
     shared_fit: str | None
     """A hash of the transform, where one was fitted for a whole batch."""
+    regions: str | None = None
+    """A hash of the annotations that steered the fit."""
     crop: bool
+    framing: Framing | None = None
     source_mpp: float | None
     target_mpp: float | None
     format: Format

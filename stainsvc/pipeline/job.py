@@ -18,6 +18,9 @@ from stainsvc.methods.registry import make_normalizer
 from stainsvc.methods.template import Template, resolve_template
 from stainsvc.methods.tiling import TileTransform
 from stainsvc.outputs.provenance import Recipe
+from stainsvc.slides.framing import Framing
+from stainsvc.slides.regions import RegionChoice
+from stainsvc.slides.sample import Sample, sample_slide
 from stainsvc.slides.slide import Slide, SlideLike, open_slide
 
 
@@ -31,6 +34,7 @@ class SlideSettings(Record):
     source_mpp: float | None = Field(None, gt=0)
     target_mpp: float | None = Field(None, gt=0)
     crop: bool = True
+    framing: Framing | None = None
     fill_damage: bool = False
     force: bool = False
 
@@ -62,6 +66,7 @@ class Job:
     settings: Settings
     model: Model | None = None
     shared_fit: SharedFit | None = None
+    regions: RegionChoice | None = None
 
     @classmethod
     def create(
@@ -71,6 +76,7 @@ class Job:
         options: Mapping[str, Any] | None,
         settings: Mapping[str, Any],
         model: Model | str | os.PathLike[str] | None = None,
+        regions: RegionChoice | None = None,
     ) -> Self:
         """Raises UsageError, PluginError or, for a file, InputError. None stands for the default, in settings too."""
         given = {name: value for name, value in settings.items() if value is not None}
@@ -78,11 +84,20 @@ class Job:
         implied = trained.method if trained else None
         name, normalizer = choose_method(method, options, implied, has_template=template is not None)
         look = trained.target.template if trained else resolve_template(template)
-        return cls(name, normalizer, look, Settings.from_user("normalize", given), trained)
+        return cls(name, normalizer, look, Settings.from_user("normalize", given), trained, regions=regions)
 
     def open(self, source: SlideLike) -> Slide:
         settings = self.settings
-        return open_slide(source, crop=settings.crop, mpp=settings.source_mpp, fill_damage=settings.fill_damage)
+        return open_slide(
+            source,
+            crop=settings.crop,
+            mpp=settings.source_mpp,
+            fill_damage=settings.fill_damage,
+            framing=settings.framing,
+        )
+
+    def sample(self, slide: Slide, threads: int = 1) -> Sample:
+        return sample_slide(slide, threads, self.regions and self.regions.for_slide(slide))
 
     def placed(self, transform: Transform) -> Transform:
         """The transform, set to run on this job's device."""
@@ -94,13 +109,16 @@ class Job:
         format = settings.format or (Format.PNG if slide.info.plain else Format.ZARR)
         usual_levels = Levels.SOURCE if format is Format.TIFF else Levels.HALVE
         is_jpeg = format is Format.TIFF and not settings.lossless
+        regions = self.regions and self.regions.for_slide(slide)
         return Recipe(
             method=self.method,
             options=self.normalizer.model_dump(mode="json"),
             template=self.template.digest if self.normalizer.uses_template and not self.model else None,
             model=self.model.digest if self.model else None,
             shared_fit=self.shared_fit.digest if self.shared_fit else None,
+            regions=regions.digest if regions else None,
             crop=settings.crop,
+            framing=slide.framing,
             source_mpp=settings.source_mpp,
             target_mpp=settings.target_mpp,
             format=format,

@@ -43,7 +43,7 @@ class Planner:
         self._out_dir = out_dir
         self._namesakes: dict[str, list[Source]] = defaultdict(list)
         for source in sources:
-            self._namesakes[_as_any_system_compares(source)].append(source)
+            self._namesakes[comparable_name(source)].append(source)
         files = {path.resolve() for source in sources for path in (source.path, *source.files[:4096])}
         self._untouchable = {_identity(path) for path in files.union(*(path.parents for path in files))} - {None}
 
@@ -62,12 +62,11 @@ class Planner:
         with self._job.open(source) as slide:
             recipe = self._job.recipe_for(slide)
             width, height = lay_out(slide, recipe).pyramid.size
-        if other := next(
-            (other for other in self._namesakes[_as_any_system_compares(source)] if other != source), None
-        ):
+        if other := next((other for other in self._namesakes[comparable_name(source)] if other != source), None):
             cause = f"would share the output name '{source.name}' with {other.path}"
             raise InputError(source.path, cause, "Rename one, or normalize them into separate folders.")
-        output = self._out_dir / f"{source.name}{WRITERS[recipe.format].suffix}"
+        name = f"{source.name}{self._job.normalizer.output_suffix}"
+        output = self._out_dir / f"{name}{WRITERS[recipe.format].suffix}"
         if _identity(output) in self._untouchable or source.path.resolve() in output.resolve().parents:
             raise OutputError(output, "would change a source slide", "Choose another output folder.")
         density = sum(path.stat().st_size for path in source.files) / slide.region.area
@@ -75,7 +74,7 @@ class Planner:
             source=source,
             recipe=recipe,
             output=output,
-            report=self._out_dir / f"{source.name}{SUFFIX}",
+            report=self._out_dir / f"{name}{SUFFIX}",
             pixels=slide.region.area,
             expected_bytes=expected_bytes(recipe.format, recipe.quality is None, width * height, density),
             expected_bytes_as_tiff=expected_bytes(Format.TIFF, False, width * height, density),
@@ -134,7 +133,7 @@ def _check_is_same(task: Task, fingerprint: str) -> None:
         raise OutputError(task.output, f"already exists, from another recipe (other {', '.join(changed)})", _OVERWRITE)
 
 
-def _as_any_system_compares(source: Source) -> str:
+def comparable_name(source: Source) -> str:
     """Windows and macOS ignore case, and macOS how accents are composed; outputs get copied to both."""
     return unicodedata.normalize("NFC", str(source.name)).casefold()
 

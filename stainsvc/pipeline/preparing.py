@@ -17,7 +17,6 @@ from stainsvc.qc.model_rules import check_structure
 from stainsvc.qc.pictures import take_pictures
 from stainsvc.qc.report import Report, SourceFacts
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.sources import Source
 
@@ -77,7 +76,7 @@ def prepare(job: Job, source: Source, slide: Slide, stamp: str, output_name: str
     with timed("fingerprint"):
         facts = _facts(slide, stamp, source.fingerprint())
     with timed("sample"):
-        sample = sample_slide(slide, threads)
+        sample = job.sample(slide, threads)
     with timed("fit_and_check"):
         fit = fit_slide(job, slide, sample)
     with timed("pictures"):

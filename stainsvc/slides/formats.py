@@ -12,16 +12,24 @@ from stainsvc.base.errors import InputError, StainsvcError, describe, one_line
 from stainsvc.slides.file_types import FOREIGN, SUFFIXES, is_dicom, is_file, is_zarr
 from stainsvc.slides.parts import is_mirax_folder
 from stainsvc.slides.readers.reader import ALL_PARTS, COPY_AGAIN, ColorModelError, Reader
+from stainsvc.slides.readers.series import SeriesReader, no_such_series
 from stainsvc.slides.sources import Source, find_sources
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 WITH_PARTS = (".mrxs", ".vms", ".vmu")
 
 
-def open_reader(source: Source) -> Reader:
-    """Raises InputError, and nothing else, for a file that cannot be opened."""
+def open_reader(source: Source, series: int | None = None) -> Reader:
+    """Raises InputError, and nothing else, for a file that cannot be opened.
+
+    `series` picks an image of a TIFF or an OME-Zarr. In other formats the slide itself is series 0.
+    """
     try:
-        return _choose_reader(source)
+        reader = _choose_reader(source, series)
+        if series and not isinstance(reader, SeriesReader):
+            reader.close()
+            raise no_such_series(source.path, series)
+        return reader
     except StainsvcError:
         raise
     except FileNotFoundError as error:
@@ -36,11 +44,11 @@ def open_reader(source: Source) -> Reader:
         raise InputError(source.path, f"is truncated or damaged ({describe(error)})", COPY_AGAIN) from error
 
 
-def _choose_reader(source: Source) -> Reader:
+def _choose_reader(source: Source, series: int | None) -> Reader:
     path, suffix = source.path, source.path.suffix.lower()
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
-        return _open_folder(path)
+        return _open_folder(path, series)
     if not stat.S_ISREG(mode):
         raise InputError(path, "is a pipe or device, not a file", "Save the slide to a file first.")
     if suffix in WITH_PARTS:  # an .mrxs file itself is only a small JPEG picture
@@ -55,14 +63,14 @@ def _choose_reader(source: Source) -> Reader:
         from stainsvc.slides.readers.dicom import DicomReader
 
         return DicomReader(path, source.files)
-    return _open_tiff(path) if signature in TIFF_SIGNATURES else _open_other(path)
+    return _open_tiff(path, series) if signature in TIFF_SIGNATURES else _open_other(path)
 
 
-def _open_folder(path: Path) -> Reader:
+def _open_folder(path: Path, series: int | None) -> Reader:
     if is_zarr(path):
         from stainsvc.slides.readers.ome_zarr import ZarrReader
 
-        return ZarrReader(path)
+        return ZarrReader(path, series)
     os.scandir(path).close()  # raises if the folder cannot be listed
     if find_sources([path])[0].path != path:
         raise InputError(path, "is a folder, where one slide is expected", "Give one of the slides in it.")
@@ -94,7 +102,7 @@ def _open_foreign(path: Path, name: str, remedy: str) -> Reader:
         raise InputError(path, f"is a {name} file that OpenSlide cannot read ({one_line(error)})", remedy) from error
 
 
-def _open_tiff(path: Path) -> Reader:
+def _open_tiff(path: Path, series: int | None) -> Reader:
     from stainsvc.slides.readers.scanner import ScannerError, ScannerReader, detect_vendor
     from stainsvc.slides.readers.tiff import TiffReader
 
@@ -105,7 +113,7 @@ def _open_tiff(path: Path) -> Reader:
     elif vendor not in (None, "generic-tiff"):
         return ScannerReader(path)
     try:
-        return TiffReader(path)
+        return TiffReader(path, series)
     except ColorModelError:
         if vendor == "generic-tiff":
             with suppress(ScannerError):

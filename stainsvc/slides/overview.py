@@ -10,7 +10,7 @@ from PIL import Image
 from stainsvc.base.arrays import Pixels, over_glass, unpacked
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.labels import Label
-from stainsvc.slides.points import BLOCK_SIDE
+from stainsvc.slides.points import BLOCK_SIDE, Points
 from stainsvc.slides.survey import Survey
 
 OVERVIEW_SIDE = 320
@@ -25,12 +25,13 @@ class Overview:
     as shares of the slide's."""
 
 
-def make_overview(region: Region, survey: Survey, labels: NDArray[np.uint8]) -> Overview:
+def make_overview(region: Region, survey: Survey, points: Points, labels: NDArray[np.uint8]) -> Overview:
+    """`points` are those that the sample is from."""
     scale = min(1.0, OVERVIEW_SIDE / max(region.width, region.height))
     size = math.ceil(region.width * scale), math.ceil(region.height * scale)
     rgba = _mosaic(region, survey) if survey.overview is None else survey.overview
     small = Image.fromarray(rgba).resize(size, Image.Resampling.BOX)
-    return Overview(over_glass(np.asarray(small), survey.glass), _marks(region, survey, labels))
+    return Overview(over_glass(np.asarray(small), survey.glass), _marks(region, points, labels))
 
 
 def _mosaic(region: Region, survey: Survey) -> Pixels:
@@ -46,11 +47,11 @@ def _mosaic(region: Region, survey: Survey) -> Pixels:
     return mosaic
 
 
-def _marks(region: Region, survey: Survey, labels: NDArray[np.uint8]) -> NDArray[np.float32]:
+def _marks(region: Region, points: Points, labels: NDArray[np.uint8]) -> NDArray[np.float32]:
     kinds = list(Label)[Label.TISSUE :]
     counts = np.stack([np.count_nonzero(labels == kind, axis=-1) for kind in kinds], axis=-1)
     shown = counts.max(axis=-1) >= 4
     extent = np.array([region.width, region.height])
-    corners = survey.points.block_corners()[shown] / extent
-    sizes = np.broadcast_to(BLOCK_SIDE * survey.points.stride / extent, corners.shape)
+    corners = points.block_corners()[shown] / extent
+    sizes = np.broadcast_to(BLOCK_SIDE * points.stride / extent, corners.shape)
     return np.column_stack([np.take(kinds, counts[shown].argmax(axis=-1)), corners, sizes]).astype(np.float32)

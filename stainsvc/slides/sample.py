@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Mask, Pixels, Triple, as_triple, over_glass, to_levels, unpacked
+from stainsvc.base.errors import InputError
 from stainsvc.color.tissue import TissueColors, interleave
+from stainsvc.slides.focusing import focus_on
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.labels import Label, is_tissue
 from stainsvc.slides.overview import Overview, make_overview
 from stainsvc.slides.pixel_size import PixelSize
 from stainsvc.slides.points import Points
+from stainsvc.slides.regions import Regions
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.survey import READ_WHOLE_BELOW, Survey, survey_slide
 
@@ -22,6 +25,7 @@ PATCH_SIDE = 192
 _PATCHES = 4
 _GLASS_PIXELS = 4096
 _DARK = 50  # levels
+_FEWEST_IN_REGIONS = 500  # points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +76,12 @@ class Sample(TissueColors):
         )
 
 
-def sample_slide(slide: Slide, threads: int = 1) -> Sample:
-    """The same slide gives the same sample, at any thread count."""
+def sample_slide(slide: Slide, threads: int = 1, regions: Regions | None = None) -> Sample:
+    """The same slide gives the same sample, at any thread count.
+
+    `regions` limit where tissue is taken from; glass and coverage remain the whole slide's. If they hold none
+    of its tissue, that is an InputError.
+    """
     survey = survey_slide(slide, threads)
     points, labels = survey.points, survey.labels
     tissue = is_tissue(labels)
@@ -83,15 +91,22 @@ def sample_slide(slide: Slide, threads: int = 1) -> Sample:
     elif _only_specks(tissue, int(points.scanned.sum())):
         labels = np.where(tissue, np.uint8(Label.LEFT_OUT), labels)
         tissue = np.zeros_like(tissue)
+    coverage = _coverage(survey, labels)
+    if regions and not coverage.dark_field:
+        points, labels = focus_on(regions, slide, survey, threads)
+        tissue = is_tissue(labels)
+        if coverage.tissue and np.count_nonzero(tissue) < _FEWEST_IN_REGIONS:
+            cause = f"has next to no tissue in the regions of {regions.path}"
+            raise InputError(slide.path, cause, "Check that they were drawn on this image, or draw larger ones.")
     return Sample(
         pixels=_shuffled(points, tissue, MAX_PIXELS),
         glass=survey.glass,
         profile=slide.info.profile,
-        glass_pixels=_shuffled(points, survey.glass_points, _GLASS_PIXELS),
+        glass_pixels=_shuffled(survey.points, survey.glass_points, _GLASS_PIXELS),
         pixel_size=slide.pixel_size,
-        coverage=_coverage(survey, labels),
+        coverage=coverage,
         patches=_read_patches(slide, points, tissue, survey.glass),
-        overview=make_overview(slide.region, survey, labels),
+        overview=make_overview(slide.region, survey, points, labels),
         picture=over_glass(survey.overview, survey.glass) if is_whole and survey.overview is not None else None,
     )
 

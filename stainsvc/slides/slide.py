@@ -1,35 +1,57 @@
 """An open slide: the same few calls for every format."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Pixels
-from stainsvc.base.errors import DamageError, StainsvcError, describe
+from stainsvc.base.errors import DamageError, InputError, StainsvcError, describe
 from stainsvc.slides.formats import open_reader
+from stainsvc.slides.framing import Framing, Step, Window
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.limits import check_image_size, check_slide_size
 from stainsvc.slides.readers.plain import ArrayReader
 from stainsvc.slides.readers.reader import Reader
+from stainsvc.slides.readers.series import SeriesReader
 from stainsvc.slides.sources import Source, source_at
 
 SlideLike: TypeAlias = str | os.PathLike[str] | Source | NDArray[Any]
 
+_ADD_AGAIN = "If the file was replaced, add it to the QuPath project again; otherwise export the image from QuPath."
+
 
 class Slide:
-    """Level 0 of a source, cropped to its bounds. Coordinates count from the corner of that crop."""
+    """Level 0 of a source, cropped to its bounds and then framed. Coordinates count from the corner of what shows."""
 
-    def __init__(self, reader: Reader, path: Path, *, crop: bool, mpp: float | None, fill_damage: bool) -> None:
-        self.path = path
+    def __init__(
+        self, reader: Reader, source: Source, framing: Framing, *, crop: bool, mpp: float | None, fill_damage: bool
+    ) -> None:
+        self.path = path = source.path
+        self.name = source.name
         self.info = info = reader.info
-        self.pixel_size = (mpp, mpp) if mpp else info.pixel_size
         whole = Region(0, 0, *info.levels[0])
-        self.crop = info.bounds.overlap(whole) if crop and info.bounds and info.bounds.overlap(whole).area else whole
+        scanned = info.bounds.overlap(whole) if crop and info.bounds and info.bounds.overlap(whole).area else whole
+        self._window = window = _window_of(path, framing, scanned if framing.bounds else whole)
+        self.crop = window.crop
         """The part of the source's level 0 that this slide shows."""
-        self.region = Region(0, 0, self.crop.width, self.crop.height)
+        self.region = window.shown
+        self.first_tile = window.from_source(Region(0, 0, *info.tile_size))
+        """Of the source. Reads along the grid that repeats it are cheapest."""
+        own = (mpp, mpp) if mpp else info.pixel_size
+        own = (own[1], own[0]) if own and window.turns % 2 else own
+        self.pixel_size = framing.pixel_size or own
+        steps: list[Step] = [] if window.crop == scanned else [window.crop]
+        effect = Framing(
+            series=framing.series if isinstance(reader, SeriesReader) and not reader.is_largest else None,
+            bounds=not steps,
+            steps=(*steps, *([], [90], [180], [270])[window.turns]),
+            pixel_size=None if self.pixel_size == own else self.pixel_size,
+        )
+        self.framing = None if effect == Framing() else effect
+        """What the framing changed, in one form for all that show the same. None if nothing."""
         self.damage: set[Region] = set()
         """The source's tiles, in its own coordinates, that could not be read and were left transparent."""
         self._reader = reader
@@ -46,7 +68,9 @@ class Slide:
 
     def read(self, region: Region) -> Pixels:
         """A new RGBA array for a region inside the slide. Thread-safe. Raises DamageError, naming the tile."""
-        stored = region.shifted(self.crop.x, self.crop.y)
+        return self._window.turn(self._read_stored(self._window.to_source(region)))
+
+    def _read_stored(self, stored: Region) -> Pixels:
         try:
             return self._reader.read(stored)
         except (StainsvcError, MemoryError):
@@ -79,22 +103,45 @@ class Slide:
         if not 0 < region.area <= max_pixels:
             return None
         try:
-            return self._reader.read(region, level)
+            return self._window.turn(self._reader.read(region, level))
         except Exception:  # noqa: BLE001 - results come from level 0 alone, and `read` reports damage there
             return None
 
 
-def open_slide(source: SlideLike, *, crop: bool = True, mpp: float | None = None, fill_damage: bool = False) -> Slide:
-    """Open a file or an array, for use in a `with` block. `mpp` overrides the file's pixel size."""
+def _window_of(path: Path, framing: Framing, start: Region) -> Window:
+    window = Window(start)
+    for step in framing.steps:
+        if isinstance(step, Region) and not (step.area and step.overlap(window.shown) == step):
+            raise InputError(path, f"the crop at {step} does not lie inside the image", _ADD_AGAIN)
+        window = window.then(step)
+    if framing.size not in (None, window.shown[2:]):
+        cause = "is read as {} x {} pixels, but QuPath shows {} x {}".format(*window.shown[2:], *framing.size or ())
+        raise InputError(path, f"{cause}, so annotations would not line up", _ADD_AGAIN)
+    return window
+
+
+def open_slide(
+    source: SlideLike,
+    *,
+    crop: bool = True,
+    mpp: float | None = None,
+    fill_damage: bool = False,
+    framing: Framing | None = None,
+) -> Slide:
+    """Open a file or an array, for use in a `with` block.
+
+    `mpp` overrides the file's pixel size, and a framing's overrides both. A source's own framing comes first.
+    """
     reader: Reader
     if isinstance(source, str | os.PathLike):
         source = source_at(Path(source))
     if isinstance(source, Source):
-        path, reader = source.path, open_reader(source)
+        framing = source.framing or framing
+        reader = open_reader(source, framing.series if framing else None)
     else:
-        path, reader = Path("array"), ArrayReader(np.asarray(source))
+        source, reader = Source(Path("array"), PurePosixPath("array"), ()), ArrayReader(np.asarray(source))
     try:
-        return Slide(reader, path, crop=crop, mpp=mpp, fill_damage=fill_damage)
+        return Slide(reader, source, framing or Framing(), crop=crop, mpp=mpp, fill_damage=fill_damage)
     except BaseException:
         reader.close()
         raise

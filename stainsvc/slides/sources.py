@@ -9,6 +9,7 @@ import xxhash
 
 from stainsvc.slides import parts
 from stainsvc.slides.file_types import SUFFIXES, is_dicom, is_file, is_folder, is_litter, is_zarr
+from stainsvc.slides.framing import Framing
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Source:
     """Of the outputs, relative to the output folder and without an extension."""
     files: tuple[Path, ...]
     """Every file that the slide's pixels depend on, in a stable order. Opening it names any that is missing."""
+    framing: Framing | None = None
+    """How to show it, where one batch has slides that differ in that."""
 
     def fingerprint(self) -> str:
         """A hash of the whole content. It is the same for any copy, under any name."""

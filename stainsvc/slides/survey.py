@@ -20,13 +20,13 @@ from stainsvc.slides.slide import Slide
 
 READ_WHOLE_BELOW = 4096 * 4096  # pixels
 OVERVIEW_PIXELS = 4096 * 4096  # the largest pyramid level that is cheap enough to read whole
+ENOUGH_TISSUE = 40_000  # points
 
 _POINTS_IN_WHOLE = 300_000
 _STRIDE = 7  # coprime with JPEG's blocks of 8, whose edges would otherwise be hit always or never
 _WINDOW = 4 * BLOCK_SIDE * _STRIDE + 2 * MARGIN  # 236 pixels: it fits into the smallest common tile
 _FIRST_WINDOWS = 512
 _FIRST_PIXELS = 128_000_000  # large tiles make each window dear, so fewer are read at first
-_ENOUGH_TISSUE = 40_000  # points
 _MOST_WINDOWS = 16_384  # a gigapixel
 
 
@@ -53,7 +53,7 @@ def survey_slide(slide: Slide, threads: int) -> Survey:
 
 def _survey_whole(slide: Slide, threads: int) -> Survey:
     region = slide.region
-    bands = list(region.pieces((region.width, max(1024, slide.info.tile_size[1]))))
+    bands = list(region.pieces((region.width, max(1024, slide.first_tile.height))))
     rgba = np.concatenate(list(ordered_map(slide.read, bands, min(threads, len(bands)))))
     stride = max(math.ceil(math.sqrt(region.area / _POINTS_IN_WHOLE)), 2 if region.area >= 256 * 256 else 1)
     points = pick_points(unpacked(np.pad(packed(rgba), MARGIN, mode="reflect")), (0, 0), stride)
@@ -78,9 +78,9 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
     while True:
         glass, glass_points = find_glass(points)
         labels = label_points(points, glass)
-        enough = np.count_nonzero(is_tissue(labels)) >= _ENOUGH_TISSUE
+        enough = np.count_nonzero(is_tissue(labels)) >= ENOUGH_TISSUE
         if queue is None and not enough:
-            queue = np.flatnonzero(_shows_something(overview, slide.region, corners, glass))
+            queue = np.flatnonzero(shows_something(overview, slide.region, corners, glass))
             queue = queue[queue >= first]
         if enough or queue is None or read >= min(len(queue), _MOST_WINDOWS):
             # Every window before the next in line has been read or passed over.
@@ -98,17 +98,21 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
 def _window_corners(slide: Slide) -> NDArray[np.int64]:
     """(N, 2) x and y of windows that cover the slide, ordered so that any first few are spread evenly."""
     axes = []
-    for tile, offset, length in zip(slide.info.tile_size, slide.crop[:2], slide.crop[2:], strict=True):
+    for offset, tile, length in zip(slide.first_tile[:2], slide.first_tile[2:], slide.region[2:], strict=True):
         pitch = tile if _WINDOW <= tile <= 320 else 256  # a window then costs one tile, not four
-        starts = np.arange(-offset % pitch, length, pitch)
+        starts = np.arange(offset % pitch, length, pitch)
         axes.append(np.unique(np.minimum(starts, length - _WINDOW)) if len(starts) else np.array([0]))
     columns, rows = np.meshgrid(*(np.arange(len(axis)) for axis in axes))
-    # The R2 sequence as a dither mask: all cells below any threshold form an even, irregular lattice.
-    order = np.argsort((0.7548776662466927 * columns + 0.5698402909980532 * rows).ravel() % 1, kind="stable")
+    order = evenly_ordered(columns.ravel(), rows.ravel())
     return np.column_stack([axes[0][columns.ravel()[order]], axes[1][rows.ravel()[order]]])
 
 
-def _shows_something(overview: Pixels | None, region: Region, corners: NDArray[np.int64], glass: Triple) -> Mask:
+def evenly_ordered(columns: NDArray[np.int64], rows: NDArray[np.int64]) -> NDArray[np.intp]:
+    """By the R2 sequence as a dither mask: all cells below any threshold form an even, irregular lattice."""
+    return np.argsort((0.7548776662466927 * columns + 0.5698402909980532 * rows) % 1, kind="stable")
+
+
+def shows_something(overview: Pixels | None, region: Region, corners: NDArray[np.int64], glass: Triple) -> Mask:
     """Which windows are worth reading: all, unless the overview shows them as bare glass."""
     if overview is None:
         return np.ones(len(corners), bool)

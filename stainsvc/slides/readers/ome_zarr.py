@@ -17,7 +17,8 @@ from stainsvc.slides.geometry import Region
 from stainsvc.slides.limits import check_image_size, check_slide_size
 from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
 from stainsvc.slides.readers.ome_xml import read_calibration
-from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, Reader, SlideInfo, is_picture, rgb_profile, to_rgba
+from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, SlideInfo, is_picture, rgb_profile, to_rgba
+from stainsvc.slides.readers.series import SeriesReader
 from stainsvc.slides.readers.tiles import TileGrid
 
 _MICRONS_PER_UNIT = {"nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3, "centimeter": 1e4, "meter": 1e6}
@@ -26,15 +27,15 @@ _SAFE_CODECS = {"blosc", "bz2", "gzip", "lz4", "lzma", "zlib", "zstd", "delta", 
 _RECOMPRESS = "Save it with Blosc, Zstandard or gzip."
 
 
-class ZarrReader(Reader):
-    """The largest image in the store, and its middle focal plane."""
+class ZarrReader(SeriesReader):
+    """One image of the store, by default the largest, and its middle focal plane."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, series: int | None = None) -> None:
         if not has_zarr_group(path):
             raise InputError(path, "is not an OME-Zarr image: it has neither .zgroup nor zarr.json", COPY_AGAIN)
         root = zarr.open_group(LocalStore(path, read_only=True), mode="r", use_consolidated=False)
         images = [_Image(path, group) for group in _image_groups(path, root)]
-        image = max(images, key=lambda image: math.prod(image.level(0).size))
+        image = images[self._choose(path, [math.prod(image.level(0).size) for image in images], series)]
         levels = [image.level(index) for index in range(image.level_count)]
         xml, profile = path / "OME" / "METADATA.ome.xml", path / "OME" / "profile.icc"
         pixel_size, power = read_calibration(xml.read_bytes(), images.index(image)) if xml.is_file() else (None, None)

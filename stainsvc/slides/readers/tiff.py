@@ -28,11 +28,11 @@ from stainsvc.slides.readers.reader import (
     AS_RGB,
     COPY_AGAIN,
     ColorModelError,
-    Reader,
     SlideInfo,
     is_picture,
     rgb_profile,
 )
+from stainsvc.slides.readers.series import SeriesReader
 from stainsvc.slides.readers.shared_file import SharedFile
 from stainsvc.slides.readers.tiff_pages import find_truncation, page_grid, segment_size
 
@@ -44,10 +44,10 @@ _MISREAD_CODECS = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.OJPEG)
 _COLOR_MODELS = (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
 
 
-class TiffReader(Reader):
-    """The largest image in the file, and its middle focal plane."""
+class TiffReader(SeriesReader):
+    """One image of the file, by default the largest, and its middle focal plane."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, number: int | None = None) -> None:
         with ExitStack() as opened:
             # An OME-TIFF may name any other file as holding its pixels; only this one is read.
             tiff = opened.enter_context(TiffFile(path, _multifile=False))
@@ -55,7 +55,7 @@ class TiffReader(Reader):
             file = SharedFile(path)
             opened.callback(file.close)
             try:
-                series = max(tiff.series, key=_area)
+                series = tiff.series[self._choose(path, list(map(_area, tiff.series)), number)]
                 levels = [_middle_plane(path, series)]
                 self._grids = [page_grid(file, levels[0])]
             except Exception as error:
