@@ -41,9 +41,9 @@ def _not_empty(value: object) -> object:
     return value
 
 
-def _template_file(template: str | None, info: ValidationInfo) -> str | None:
-    is_path = template and any(mark in template for mark in "./\\")
-    return str(_absolute(Path(template), info)) if template and is_path else template
+def _absolute_if_file(given: str | None, info: ValidationInfo) -> str | None:
+    is_path = given and any(mark in given for mark in "./\\")
+    return str(_absolute(Path(given), info)) if given and is_path else given
 
 
 def _listed(value: object) -> object:
@@ -58,7 +58,7 @@ def _listed(value: object) -> object:
 
 
 Folder = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_absolute)]
-_TemplateName = Annotated[str | None, AfterValidator(_template_file)]
+_NameOrFile = Annotated[str | None, AfterValidator(_absolute_if_file)]
 
 
 class Root(Record):
@@ -83,7 +83,8 @@ class Rule(Order):
     stain: StainName | None = None
     skip: bool = False
     output: Folder | None = None
-    template: _TemplateName = None
+    template: _NameOrFile = None
+    model: _NameOrFile = None
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
@@ -101,7 +102,8 @@ class WatchedFolder(Order):
     lab: Label | None = None
     scanner: Label | None = None
     priority: Priority = 0
-    template: _TemplateName = None
+    template: _NameOrFile = None
+    model: _NameOrFile = None
     rules: tuple[Rule, ...] = ()
 
     @model_validator(mode="before")

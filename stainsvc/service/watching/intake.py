@@ -101,6 +101,7 @@ class Intake:
             stamp=found.stamp,
             name=storable(str(source.name)),
             request=routed.request.model_dump(mode="json"),
+            uses_gpu=routed.request.uses_gpu,
             priority=self._folder.priority,
             lab=self._folder.lab,
             scanner=self._folder.scanner,

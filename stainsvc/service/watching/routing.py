@@ -27,7 +27,7 @@ class Router:
     """Raises UsageError, naming the folder and the rule, unless every order could be submitted now."""
 
     def __init__(self, service: Service, folder: WatchedFolder, actor: str) -> None:
-        self._service, self._actor = service, actor
+        self._service, self._actor, self._lab = service, actor, folder.lab
         subject = f"The watched folder {folder.path}"
         if folder.scanner and not folder.lab:
             raise UsageError(f"{subject}: a scanner belongs to a lab. Name the lab too.")
@@ -43,13 +43,13 @@ class Router:
         return bool(self._rules) and not any(self._choices(path).values())
 
     def route(self, path: str) -> Routed:
-        """For a slide that is not skipped, with the versions that its templates have now."""
+        """For a slide that is not skipped, with the versions that its templates and models have now."""
         choices = self._choices(path)
         wanted = [choice for choice in choices.values() if choice]
         usual = max(wanted, key=wanted.count)
-        route = freeze(self._service, *usual, self._actor)
+        route = freeze(self._service, *usual, self._actor, lab=self._lab)
         by_stain = {
-            stain: choice and freeze(self._service, *choice, self._actor)
+            stain: choice and freeze(self._service, *choice, self._actor, lab=self._lab)
             for stain, choice in choices.items()
             if choice != usual
         }
@@ -68,12 +68,12 @@ class Router:
         if rule.skip:
             return None
         own = {name: getattr(rule, name) for name in rule.model_fields_set if name in Order.model_fields}
-        order = Order.from_user(subject, dict(self._usual.order) | own)
+        order = self._usual.order.overridden(subject, own)
         return self._checked(subject, _Choice(order, rule.output or self._usual.output))
 
     def _checked(self, subject: str, choice: _Choice) -> _Choice:
         try:
-            freeze(self._service, *choice, self._actor)
+            freeze(self._service, *choice, self._actor, lab=self._lab)
         except UnavailableError:
             raise
         except StainsvcError as error:
