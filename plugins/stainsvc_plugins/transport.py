@@ -8,7 +8,7 @@ from stainsvc.slides.sample import Sample
 
 class TransportTrainer(Trainer):
     def train(self, source: Lab, target: Lab, run: Run) -> Learned:
-        return Learned(learn_transport(source.pooled, target.pooled))
+        return Learned(learn_transport(source.pooled, target.pooled, self.seed))
 
 
 class Transport(ModelNormalizer):
@@ -18,5 +18,7 @@ class Transport(ModelNormalizer):
 
     def fit(self, sample: Sample, model: Model) -> TransportMap:
         return TransportMap(
-            source_glass=model.source.glass_of(sample), target_glass=model.target.glass, **model.weights
+            source_glass=model.source.glass_of(sample),
+            target_glass=model.target.glass,
+            matrix=model.weight("matrix", (3, 3)),
         )

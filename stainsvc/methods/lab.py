@@ -1,7 +1,7 @@
 """One lab's slides, as something to learn from."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,9 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from stainsvc.base.arrays import Floats, Pixels, to_levels
+from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, to_levels
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.threads import ordered_map
+from stainsvc.color.density import WHITE
 from stainsvc.color.tissue import Stain
 from stainsvc.slides.excerpts import read_excerpt
 from stainsvc.slides.labels import Label
@@ -23,6 +24,8 @@ from stainsvc.slides.sources import Source, find_sources
 MAX_SLIDES = 200_000
 
 _MOST_PLACES = 1_000_000  # for a whole lab
+_WHITE = 253  # levels, in every channel
+_GREY = 245  # levels, in the darkest channel
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +70,27 @@ class Lab:
         if not any(examined):
             raise InputError(named, "shows no stained tissue to learn from", "Choose slides that do.")
         left_out = tuple(source for source, member in zip(sources, examined, strict=True) if not member)
-        return cls(tuple(filter(None, examined)), left_out)
+        return cls(_without_white_fill(list(filter(None, examined))), left_out)
+
+    @property
+    def sources(self) -> list[Source]:
+        return [member.source for member in self.members]
 
     def only(self, members: Sequence[Member]) -> Self:
         return replace(self, members=tuple(members))
+
+    def without(self, sources: Collection[Source]) -> Self:
+        unwanted = set(sources)
+        return self.only([member for member in self.members if member.source not in unwanted])
 
     @cached_property
     def pooled(self) -> Sample:
         """The tissue of all slides, in which each weighs the same, under the lab's usual light."""
         return pool_samples([member.sample for member in self.members])
+
+    def glass_of(self, member: Member) -> Triple:
+        """Its own where it shows any, or else the lab's."""
+        return member.sample.glass if len(member.sample.glass_pixels) else self.pooled.glass
 
     @cached_property
     def pixel_size(self) -> float | None:
@@ -113,3 +128,17 @@ class Lab:
         random, pooled = np.random.RandomState(seed), self.pooled
         colors = pooled.glass_pixels if len(pooled.glass_pixels) else to_levels(np.array([pooled.glass]))
         return colors[random.randint(len(colors), size=(count, side, side))]
+
+
+def _without_white_fill(members: Sequence[Member]) -> tuple[Member, ...]:
+    """Where a lab's glass is grey, pure white is what an export padded a picture with, and not that picture's glass."""
+    seen = [member.sample.glass for member in members if len(member.sample.glass_pixels)]
+    usual = as_triple(np.median(seen, axis=0).round(1)) if seen else WHITE
+
+    def corrected(member: Member) -> Member:
+        sample = member.sample
+        if min(usual) > _GREY or min(sample.glass) < _WHITE:
+            return member
+        return replace(member, sample=replace(sample, glass=usual, glass_pixels=sample.glass_pixels[:0]))
+
+    return tuple(map(corrected, members))

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from stainsvc.base.arrays import Triple
+from stainsvc.base.errors import UsageError
 from stainsvc.base.files import write_atomically
 from stainsvc.base.records import Array, Record
 from stainsvc.base.tensor_files import FileFormat, digest_of
@@ -37,12 +39,14 @@ class Look(Record):
     """Of every slide that the model was made from."""
 
     @classmethod
-    def of(cls, lab: Lab) -> Self:
+    def of(cls, lab: Lab, learned_from: Lab | None = None) -> Self:
+        """`learned_from` is the part of the lab that a trainer saw, if that was not all."""
+        learned_from = learned_from or lab
         described = lab.members[:: len(lab.members) // _MOST_COLORS + 1]
         return cls(
-            pixels=lab.pooled.pixels,
-            glass=lab.pooled.glass,
-            profile=np.frombuffer(lab.pooled.profile or b"", np.uint8),
+            pixels=learned_from.pooled.pixels,
+            glass=learned_from.pooled.glass,
+            profile=np.frombuffer(learned_from.pooled.profile or b"", np.uint8),
             slide_colors=np.array([member.sample.density.mean(axis=0) for member in described]).round(5),
             pixel_size=lab.pixel_size,
             fingerprints=tuple(sorted(member.fingerprint for member in lab.members)),
@@ -101,6 +105,12 @@ class Model(Record):
     @property
     def passes_gate(self) -> bool:
         return bool(self.gate) and all(check.passed for check in self.gate)
+
+    def weight(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+        """One of the `weights`. Raises UsageError unless it is there, with that shape."""
+        if name not in self.weights or self.weights[name].shape != shape:
+            raise UsageError(f"The model lacks the weights '{name}' that '{self.method}' needs. Train it again.")
+        return self.weights[name]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, whole or not at all."""

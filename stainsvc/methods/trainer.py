@@ -1,16 +1,17 @@
 """The contract for training a lab-to-lab model."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 from pydantic import Field
 
 from stainsvc.base.records import Record
 from stainsvc.methods.lab import Lab
+from stainsvc.slides.sources import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,10 @@ class Learned:
     """In µm, if the weights act on texture, and so suit slides of that pixel size only."""
     losses: dict[str, list[float]] = field(default_factory=dict)
     """Curves of a few hundred values at most, evenly spaced over the run."""
+    device: str | None = None
+    """The kind that it ran on, such as "cuda", for the record."""
+    left_out: Collection[Source] = ()
+    """Slides that turned out not to belong, such as pairs that show different glass. The gate does not use them."""
 
 
 class Trainer(Record):
@@ -46,3 +51,15 @@ class Trainer(Record):
     @abstractmethod
     def train(self, source: Lab, target: Lab, run: Run) -> Learned:
         """The same options and labs must give the same result, on the same kind of device."""
+
+
+@runtime_checkable
+class ImportsWeights(Protocol):
+    """What a ModelNormalizer adds to take weights that were published elsewhere, through `stainsvc model import`."""
+
+    @classmethod
+    def import_weights(cls, tensors: Mapping[str, NDArray[Any]]) -> Learned:
+        """From a file's tensors, with nested names joined by dots. Raises ValueError, saying why, if they do not fit.
+
+        The model's `options` will be empty, so the weights must say all that `fit` needs to know.
+        """

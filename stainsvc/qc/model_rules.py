@@ -29,9 +29,13 @@ def check_model_suits(slide: Slide, sample: Sample, model: Model) -> Iterator[Fi
     elif model.pixel_size and not known:
         reason = f"The model is for {model.pixel_size:.3g} µm a pixel, and this slide's pixel size is unknown."
         yield Finding(Verdict.REVIEW, "model_pixel_size", f"{reason} Give it with --source-mpp.")
-    if sample.has_tissue and unlikeness(sample, model.source) > _UNLIKE:
+    if sample.has_tissue and is_unlike(sample, model.source):
         reason = "The slide's colours are unlike those of the lab that the model was trained on."
         yield Finding(Verdict.REVIEW, "unlike_source_lab", f"{reason} Check that this is the right model for it.")
+
+
+def is_unlike(sample: Sample, lab: Look) -> bool:
+    return unlikeness(sample, lab) > _UNLIKE
 
 
 def unlikeness(sample: Sample, lab: Look) -> float:

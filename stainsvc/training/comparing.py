@@ -1,0 +1,55 @@
+"""Whether two labs are alike enough for one to be taken to the other, and which slides to keep for the gate."""
+
+import numpy as np
+
+from stainsvc.base.errors import UsageError
+from stainsvc.color.estimation import macenko_stains
+from stainsvc.color.stains import concentrations
+from stainsvc.methods.lab import Lab
+from stainsvc.methods.trainer import Run
+from stainsvc.slides.sources import Source
+
+_MOST_NAMED = 10
+_UNLIKE_CONTENT = (
+    1.5  # a ratio; two scans of one breast tumour differ by up to 1.3, breast and lymph node by 1.6 to 1.9
+)
+_HELD_BACK = 10  # one slide in so many
+_MOST_HELD_BACK = 8
+
+
+def check_labs(source: Lab, target: Lab, run: Run) -> None:
+    """Raises UsageError if they are stained differently, and warns of what would make a poor model."""
+    if source.pooled.stain is not target.pooled.stain:
+        raise UsageError(
+            f"The source lab's slides, such as {source.members[0].source.path}, look like {source.pooled.stain}, "
+            f"but the target's, such as {target.members[0].source.path}, like {target.pooled.stain}. "
+            "A model cannot turn one stain into another: choose slides of the same stain."
+        )
+    empty = [*source.left_out, *target.left_out]
+    for each in empty[:_MOST_NAMED]:
+        run.warn(f"{each.path} shows no stained tissue, and is left out.")
+    if len(empty) > _MOST_NAMED:
+        run.warn(f"{len(empty) - _MOST_NAMED:,} more show no stained tissue, and are left out.")
+    ratio = _cellularity(source) / _cellularity(target)
+    if not 1 / _UNLIKE_CONTENT < ratio < _UNLIKE_CONTENT:
+        run.warn(
+            f"The two labs' tissue differs a lot: the {'source' if ratio > 1 else 'target'}'s is about "
+            f"{max(ratio, 1 / ratio):.1f} times as rich in nuclei. An unpaired model will take that for a difference "
+            "in staining, and a network may add or remove nuclei. Choose slides of the same kind of tissue."
+        )
+
+
+def _cellularity(lab: Lab) -> float:
+    """The mean hematoxylin over that of nuclei, which does not depend on how strong the stain is."""
+    hematoxylin = concentrations(lab.pooled.measurable, macenko_stains(lab.pooled.well_stained))[:, 0] + 1e-3
+    return float(hematoxylin.mean() / np.percentile(hematoxylin, 99))
+
+
+def hold_back(source: Lab, target: Lab) -> list[Source]:
+    """A tenth of the source's slides, so none of fewer than ten, and their namesakes in the target."""
+    count = min(len(source.members) // _HELD_BACK, _MOST_HELD_BACK)
+    by_chance = sorted(source.members, key=lambda member: member.fingerprint)
+    held = [member.source for member in by_chance[:count]]
+    names = {each.name for each in held}
+    namesakes = [member.source for member in target.members if member.source.name in names]
+    return [] if 2 * len(namesakes) > len(target.members) else [*held, *namesakes]
