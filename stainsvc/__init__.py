@@ -11,36 +11,70 @@ from stainsvc.base.version import VERSION as __version__  # noqa: N811
 if TYPE_CHECKING:
     from stainsvc.base.errors import StainsvcError
     from stainsvc.color.colormap import ColorMap
-    from stainsvc.methods.normalizer import Normalizer
+    from stainsvc.color.transform import Transform
+    from stainsvc.methods.augmentation import augmenter
+    from stainsvc.methods.augmenter import Augmenter
+    from stainsvc.methods.model import Model
+    from stainsvc.methods.normalizer import ModelNormalizer, Normalizer
     from stainsvc.methods.template import Template
+    from stainsvc.methods.tiling import TileTransform, Tiling
+    from stainsvc.methods.trainer import Trainer
     from stainsvc.pipeline.api import fit, normalize
+    from stainsvc.pipeline.patches import PatchNormalizer
+    from stainsvc.pipeline.reader import NormalizedReader
     from stainsvc.pipeline.result import Result
     from stainsvc.service.client import Client
     from stainsvc.slides.sample import Sample
+    from stainsvc.training.api import train
+    from stainsvc.training.tile_dataset import TileDataset
 
 __all__ = [
+    "Augmenter",
     "Client",
     "ColorMap",
+    "Model",
+    "ModelNormalizer",
+    "NormalizedReader",
     "Normalizer",
+    "PatchNormalizer",
     "Result",
     "Sample",
     "StainsvcError",
     "Template",
+    "TileDataset",
+    "TileTransform",
+    "Tiling",
+    "Trainer",
+    "Transform",
     "__version__",
+    "augmenter",
     "fit",
     "normalize",
+    "train",
 ]
 
 _HOMES = {
+    "Augmenter": "methods.augmenter",
     "Client": "service.client",
     "ColorMap": "color.colormap",
+    "Model": "methods.model",
+    "ModelNormalizer": "methods.normalizer",
+    "NormalizedReader": "pipeline.reader",
     "Normalizer": "methods.normalizer",
+    "PatchNormalizer": "pipeline.patches",
     "Result": "pipeline.result",
     "Sample": "slides.sample",
     "StainsvcError": "base.errors",
     "Template": "methods.template",
+    "TileDataset": "training.tile_dataset",
+    "TileTransform": "methods.tiling",
+    "Tiling": "methods.tiling",
+    "Trainer": "methods.trainer",
+    "Transform": "color.transform",
+    "augmenter": "methods.augmentation",
     "fit": "pipeline.api",
     "normalize": "pipeline.api",
+    "train": "training.api",
 }
 
 

@@ -1,9 +1,10 @@
 """Names for the kinds of array that cross package borders."""
 
-from typing import TypeAlias
+import sys
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Pixels: TypeAlias = NDArray[np.uint8]
 """Stored colour values, channels last: RGB, or RGBA where alpha 0 marks what was never scanned."""
@@ -62,9 +63,36 @@ def as_triple(values: Floats) -> Triple:
     return first, second, third
 
 
+def is_tensor(value: object) -> bool:
+    """Without importing torch: whoever has a tensor has done that."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def namespace(array: object) -> Any:
+    """NumPy, or torch for a tensor. A formula that keeps to what both spell alike serves both."""
+    return np if isinstance(array, np.ndarray) or not is_tensor(array) else sys.modules["torch"]
+
+
+def like(array: Floats, values: ArrayLike) -> Floats:
+    """`values` with the type, precision and device of `array`."""
+    converted: Floats = namespace(array).asarray(np.array(values), dtype=array.dtype, device=array.device)
+    return converted
+
+
+def as_floats(rgb: Pixels | Floats) -> Floats:
+    """Tensors and float32 stay as they are, and all else becomes float64. Each channel of an array is contiguous."""
+    if is_tensor(rgb):
+        return rgb  # type: ignore[return-value]
+    array = np.asarray(rgb)
+    return np.asarray(array, np.float32 if array.dtype == np.float32 else np.float64, order="F")
+
+
 def mix(rows: Floats, matrix: Floats) -> Floats:
     """`rows @ matrix`, with each column of the result contiguous.
 
     NumPy is several times faster on (N, 3) arrays laid out that way, and keeps the layout.
+    `rows` may be a tensor, and both may have a batch axis in front.
     """
-    return (matrix.T.astype(rows.dtype) @ rows.T).T
+    if rows.ndim == 1:
+        return rows @ like(rows, matrix)
+    return (like(rows, matrix).mT @ rows.mT).mT

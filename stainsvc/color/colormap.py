@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stainsvc.base.arrays import Floats, Pixels, Triple, with_alpha, without_alpha
+from stainsvc.base.arrays import Floats, Pixels, Triple
 from stainsvc.color.density import WHITE
 from stainsvc.color.lookup import LookupTable
 from stainsvc.color.transform import Transform
@@ -22,9 +22,7 @@ class ColorMap(Transform):
         """
 
     def _map_pixels(self, rgb: Pixels) -> Pixels:
-        rgba = with_alpha(rgb)
-        self.apply_in_place(rgba)
-        return without_alpha(rgba)
+        return self._lookup.map(rgb)
 
     def apply_in_place(self, rgba: Pixels, glass: Triple = WHITE) -> None:
         """Map contiguous RGBA pixels. They come out opaque: what was transparent counts as `glass`."""

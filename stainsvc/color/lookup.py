@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import (
     OPAQUE,
     Floats,
+    Mask,
     Packed,
     Pixels,
     Triple,
@@ -21,6 +22,7 @@ from stainsvc.base.arrays import (
     to_levels,
     unpacked,
     with_alpha,
+    without_alpha,
 )
 from stainsvc.base.compiled import kernel
 from stainsvc.base.errors import PluginError
@@ -28,6 +30,7 @@ from stainsvc.base.errors import PluginError
 _COLOR = np.uint32(0x00FFFFFF)
 _PIXELS_BEFORE_TABLE = 400_000  # up to here, which covers all that QC maps, evaluating beats setting up the table
 _PIXELS_PER_PASS = 1 << 20  # bounds the list of misses
+_RGB_PIXELS_PER_PASS = 1 << 16  # in a batch of patches, each learns from those before it
 _COLORS_PER_CALL = 1 << 13  # keeps the function's temporaries in the processor's cache
 
 
@@ -42,15 +45,29 @@ class LookupTable:
         self._pixels_seen = 0
         self._lock = threading.Lock()
 
+    def map(self, rgb: Pixels) -> Pixels:
+        """A mapped copy of (..., 3) pixels."""
+        table = self._table_for(rgb.size // 3)
+        if table is None:
+            words = packed(with_alpha(rgb))
+            return without_alpha(unpacked(self._without_table(words.reshape(-1)).reshape(words.shape)))
+        rows, mapped = np.ascontiguousarray(rgb).reshape(-1, 3), np.empty((rgb.size // 3, 3), np.uint8)
+        rows.flags.writeable = False  # of this view, so that numba compiles for one kind of array
+        misses = np.empty((2, min(len(rows), _RGB_PIXELS_PER_PASS)), np.uint32)
+        for start in range(0, len(rows), _RGB_PIXELS_PER_PASS):
+            source, target = (each[start : start + _RGB_PIXELS_PER_PASS].reshape(-1) for each in (rows, mapped))
+            positions, colors = misses[:, : _look_up_rgb(source, table, target, misses[0], misses[1])]
+            if colors.size:
+                self._learn(table, colors)
+                _fill_in(target, table, positions, colors)
+        return mapped.reshape(rgb.shape)
+
     def apply(self, rgba: Pixels, glass: Triple) -> None:
         """Map contiguous RGBA pixels in place. What is transparent is first laid over `glass`."""
         words = packed(rgba).reshape(-1, copy=False)
         table = self._table_for(words.size)
         if table is None:
-            colors, last = _flatten(words, glass), self._last
-            if last is None or not np.array_equal(last[0], colors):
-                self._last = last = colors.copy(), self._evaluate(colors)
-            words[:] = last[1]
+            words[:] = self._without_table(_flatten(words, glass))
             return
         glass_word = packed(with_alpha(to_levels(np.array([glass]))))[0]
         misses = np.empty(min(words.size, _PIXELS_PER_PASS), np.uint32)
@@ -59,9 +76,7 @@ class LookupTable:
             missed = misses[: _look_up(run, table, glass_word, misses)]
             if missed.size:
                 colors = _flatten(run[missed], glass) & _COLOR
-                distinct = np.sort(colors)
-                distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])]
-                table[distinct] = self._evaluate(distinct)
+                self._learn(table, colors)
                 run[missed] = table[colors]
 
     def _table_for(self, pixel_count: int) -> Packed | None:
@@ -71,20 +86,50 @@ class LookupTable:
                 self._table = np.zeros(1 << 24, np.uint32)
             return self._table
 
-    def _evaluate(self, colors: Packed) -> Packed:
-        mapped = np.empty((colors.size, 4), np.uint8)
-        for start in range(0, colors.size, _COLORS_PER_CALL):
-            batch = slice(start, start + _COLORS_PER_CALL)
-            # In float64, so that how colours happen to be batched cannot tip a rounding.
-            rgb = unpacked(colors[batch])[:, :3].astype(np.float64, order="F")
-            levels = np.asarray(self._function(rgb))
-            if levels.shape != rgb.shape or np.isnan(levels).any():
-                raise PluginError(
-                    f"{self._function.__qualname__} must return an (N, 3) array without NaN for every colour. "
-                    "Report this to the plugin's author, or choose another method."
-                )
-            mapped[batch] = with_alpha(to_levels(levels))
-        return packed(mapped)
+    def _learn(self, table: Packed, colors: Packed) -> None:
+        ordered = np.sort(colors)
+        distinct = ordered[_firsts(ordered)]
+        table[distinct] = evaluate(self._function, distinct)
+
+    def _without_table(self, words: Packed) -> Packed:
+        """Evaluates each distinct colour once, which a patch has a third as many of as pixels."""
+        last = self._last
+        if last is None or not np.array_equal(last[0], words):
+            # Sorting colours together with their positions is several times faster than `unique` or `argsort`.
+            pairs = np.sort(words.astype(np.uint64) << 32 | np.arange(words.size, dtype=np.uint64))
+            positions, ordered = pairs.view(np.uint32).reshape(-1, 2).T
+            starts, mapped = np.flatnonzero(_firsts(ordered)), np.empty_like(words)
+            mapped[positions] = np.repeat(evaluate(self._function, ordered[starts]), np.diff(starts, append=words.size))
+            self._last = last = words.copy(), mapped
+        return last[1]
+
+
+def evaluate(function: Callable[[Floats], Floats], colors: Packed) -> Packed:
+    """The one way in which a colour becomes its exact result."""
+    mapped = np.empty((colors.size, 4), np.uint8)
+    for start in range(0, colors.size, _COLORS_PER_CALL):
+        batch = slice(start, start + _COLORS_PER_CALL)
+        # In float64, so that how colours happen to be batched cannot tip a rounding.
+        rgb = unpacked(colors[batch])[:, :3].astype(np.float64, order="F")
+        mapped[batch] = with_alpha(to_levels(checked_levels(function, rgb)))
+    return packed(mapped)
+
+
+def checked_levels(function: Callable[[Floats], Floats], rgb: Floats) -> Floats:
+    levels = np.asarray(function(rgb))
+    if levels.shape != rgb.shape or np.isnan(levels).any():
+        raise PluginError(
+            f"{function.__qualname__} must return an (N, 3) array without NaN for every colour. "
+            "Report this to the plugin's author, or choose another method."
+        )
+    return levels
+
+
+def _firsts(ordered: Packed) -> Mask:
+    """Where each value of a sorted array first occurs."""
+    firsts = np.ones(ordered.size, bool)
+    firsts[1:] = ordered[1:] != ordered[:-1]
+    return firsts
 
 
 def _flatten(words: Packed, glass: Triple) -> Packed:
@@ -110,3 +155,24 @@ def _look_up(words: Packed, table: Packed, glass: np.uint32, misses: NDArray[np.
                 continue
         words[position] = mapped
     return count
+
+
+@kernel
+def _look_up_rgb(levels: Pixels, table: Packed, mapped: Pixels, positions: Packed, colors: Packed) -> int:
+    """The same from and to flat RGB. Also lists the colours that the table does not know."""
+    count = 0
+    for pixel in range(levels.size // 3):
+        color = np.uint32(levels[3 * pixel] | levels[3 * pixel + 1] << 8 | levels[3 * pixel + 2] << 16)
+        word = table[color]
+        mapped[3 * pixel], mapped[3 * pixel + 1], mapped[3 * pixel + 2] = word, word >> 8, word >> 16
+        if word == 0:
+            positions[count], colors[count] = pixel, color
+            count += 1
+    return count
+
+
+@kernel
+def _fill_in(mapped: Pixels, table: Packed, positions: Packed, colors: Packed) -> None:
+    for index in range(positions.size):
+        pixel, word = positions[index], table[colors[index]]
+        mapped[3 * pixel], mapped[3 * pixel + 1], mapped[3 * pixel + 2] = word, word >> 8, word >> 16

@@ -5,7 +5,7 @@ A stain matrix is (2, 3): unit rows of optical density, hematoxylin first, then 
 
 import numpy as np
 
-from stainsvc.base.arrays import Floats, mix
+from stainsvc.base.arrays import Floats, like, mix, namespace
 
 SPARSITY = 0.01
 """The L1 penalty on concentrations. It also makes the faintest noise on glass count as no stain."""
@@ -42,19 +42,23 @@ def spread_apart(stains: Floats, degrees: float) -> Floats:
 
 
 def concentrations(density: Floats, stains: Floats, sparsity: float = SPARSITY) -> Floats:
-    """The (N, 2) c >= 0 that minimizes |density - c stains|^2 / 2 + sparsity * sum(c), solved exactly."""
-    pull = mix(density, stains.T) - sparsity
-    lengths = (stains * stains).sum(axis=1)  # squared
-    free = mix(pull, _inverse(stains @ stains.T))
-    # Where one stain would go negative it is 0, and the other explains the pixel alone.
-    alone = np.maximum(pull, 0) / np.maximum(lengths, 1e-12)
-    solved: Floats = np.where(free[:, ::-1] < 0, alone, free)
-    solved[free < 0] = 0
+    """The (N, 2) c >= 0 that minimizes |density - c stains|^2 / 2 + sparsity * sum(c), solved exactly.
+
+    `density` may be a tensor, and both may have a batch axis in front.
+    """
+    gram = stains @ stains.mT
+    pull = mix(density, stains.mT) - sparsity
+    lengths = gram.diagonal(axis1=-2, axis2=-1)[..., np.newaxis, :]  # squared
+    # Where one stain would go negative it is 0, and the other explains the pixel alone, which takes less of it.
+    both, alone = mix(pull, _inverse(gram)), pull * like(pull, 1 / np.maximum(lengths, 1e-12))
+    solved: Floats = namespace(pull).minimum(both, alone).clip(min=0)
     return solved
 
 
 def _inverse(gram: Floats) -> Floats:
-    """The pseudo-inverse of a 2 x 2 Gram matrix. NumPy's takes as long as solving thousands of pixels."""
+    """The pseudo-inverse of 2 x 2 Gram matrices. NumPy's takes as long as solving thousands of pixels."""
+    if gram.ndim > 2:
+        return np.array([_inverse(each) for each in gram])
     (first, overlap), (_, second) = gram.tolist()
     determinant, trace = first * second - overlap**2, first + second
     if determinant <= 1e-15 * trace**2:  # the same stain twice, or one of length 0

@@ -3,27 +3,22 @@
 from abc import abstractmethod
 from typing import Any, Self
 
-import numpy as np
-
 from stainsvc.base.arrays import Pixels
-from stainsvc.base.errors import PluginError, UsageError
+from stainsvc.base.errors import PluginError
 from stainsvc.base.records import Record
 from stainsvc.base.tensor_files import digest_of, pack, unpack
+from stainsvc.color.pictures import Picture, PictureStep, through_levels
 
 
-class Transform(Record):
-    """Either a ColorMap or a TileTransform.
+class Transform(PictureStep, Record):
+    """Either a ColorMap or a TileTransform. Calling it gives a normalized copy of a picture or a batch.
 
     A subclass declares its fitted numbers as fields, of the type `Array` where they are many, and may keep
     whatever it derives from them in cached properties. It can be shared between threads, pickled and stored.
     """
 
-    def __call__(self, image: Pixels) -> Pixels:
-        """A normalized copy of uint8 RGB pixels with channels last, such as HWC or NHWC."""
-        rgb = np.asarray(image)
-        if rgb.dtype != np.uint8 or rgb.ndim < 2 or rgb.shape[-1] != 3:
-            raise UsageError(f"Expected uint8 RGB pixels with channels last, but got {rgb.dtype} of shape {rgb.shape}.")
-        return self._map_pixels(rgb)
+    def _change(self, rgb: Picture) -> Picture:
+        return through_levels(self._map_pixels, rgb)
 
     @abstractmethod
     def _map_pixels(self, rgb: Pixels) -> Pixels: ...

@@ -1,16 +1,27 @@
-"""Finding normalizers through entry points. Each is imported only when asked for."""
+"""Finding normalizers and augmenters through entry points. Each is imported only when asked for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from inspect import isabstract
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from stainsvc.base.errors import PluginError, UsageError, describe
+from stainsvc.base.records import Record
+from stainsvc.methods.augmenter import Augmenter
 from stainsvc.methods.normalizer import Method, ModelNormalizer, Normalizer
 
-GROUP = "stainsvc.normalizers"
+
+class Kind(NamedTuple):
+    noun: str
+    group: str
+    bases: tuple[type[Record], ...]
+    contract: str
+
+
+METHODS = Kind("method", "stainsvc.normalizers", (Normalizer, ModelNormalizer), "a Normalizer with a fit method")
+AUGMENTERS = Kind("augmenter", "stainsvc.augmenters", (Augmenter,), "an Augmenter with a draw method")
 
 
 @dataclass(frozen=True)
@@ -18,13 +29,18 @@ class Plugin:
     name: str
     package: str
     """Name and version."""
-    normalizer: type[Method] | None
+    loaded: type[Record] | None
     problem: str | None
-    """Why there is no `normalizer`."""
+    """Why nothing is `loaded`."""
+    kind: Kind = METHODS
+
+    @property
+    def normalizer(self) -> type[Method] | None:
+        return self.loaded if self.loaded and issubclass(self.loaded, Method) else None
 
     def facts(self) -> dict[str, Any]:
         """As JSON, with a schema for each option."""
-        schema = self.normalizer.model_json_schema() if self.normalizer else {}
+        schema = self.loaded.model_json_schema() if self.loaded else {}
         summary, options = schema.get("description", "").partition("\n")[0], schema.get("properties", {})
         return {
             "name": self.name,
@@ -34,10 +50,21 @@ class Plugin:
             "error": self.problem,
         }
 
+    def details(self) -> dict[str, Any]:
+        """`facts`, and what kind of plugin it is. The presets of a method are those of its training."""
+        trained = self.loaded if self.loaded and issubclass(self.loaded, ModelNormalizer) else None
+        trainer = trained.trainer if trained else None
+        return self.facts() | {
+            "kind": self.kind.noun,
+            "needs_model": trained is not None,
+            "training_options": trainer.model_json_schema()["properties"] if trainer else None,
+            "presets": {name: dict(values) for name, values in getattr(trainer or self.loaded, "presets", {}).items()},
+        }
 
-def list_plugins() -> list[Plugin]:
+
+def list_plugins(kind: Kind = METHODS) -> list[Plugin]:
     """All that are installed, by name, broken ones included."""
-    return [_load(entry) for entry in _entries()]
+    return [_load(kind, entry) for entry in _entries(kind)]
 
 
 def make_normalizer(name: str, options: Mapping[str, Any] | None = None) -> Method:
@@ -45,33 +72,55 @@ def make_normalizer(name: str, options: Mapping[str, Any] | None = None) -> Meth
     return find_method(name).from_user(f"Method '{name}'", dict(options or {}))
 
 
+def make_augmenter(name: str, preset: str | None, options: Mapping[str, Any], *, read_files: bool = True) -> Augmenter:
+    """The named augmenter. `options` override the preset's, and may name files only with `read_files`."""
+    found = find_augmenter(name)
+    if preset is not None and preset not in found.presets:
+        raise UsageError(f"Augmenter '{name}' has no preset '{preset}'. It has: {', '.join(found.presets) or 'none'}.")
+    values = {**(found.presets[preset] if preset else {}), **options}
+    return found.from_user(f"Augmenter '{name}'", found.read_files(values) if read_files else values)
+
+
 def find_method(name: str) -> type[Method]:
-    entries = [entry for entry in _entries() if entry.name == name]
-    if not entries:
-        known = ", ".join(entry.name for entry in _entries())
-        raise UsageError(f"There is no method '{name}'. Choose from: {known}.")
-    plugins = [_load(entry) for entry in entries]
-    working = [plugin.normalizer for plugin in plugins if plugin.normalizer]
+    return cast(type[Method], _find(METHODS, name))
+
+
+def find_augmenter(name: str) -> type[Augmenter]:
+    return cast(type[Augmenter], _find(AUGMENTERS, name))
+
+
+def _find(kind: Kind, name: str) -> type[Record]:
+    plugins = [_load(kind, entry) for entry in _entries(kind) if entry.name == name]
+    if not plugins:
+        known = ", ".join(entry.name for entry in _entries(kind))
+        raise UsageError(f"There is no {kind.noun} '{name}'. Choose from: {known}.")
+    working = [plugin.loaded for plugin in plugins if plugin.loaded]
     if not working:
-        raise PluginError(f"Method '{name}' did not load ({plugins[0].problem}). Repair {plugins[0].package}.")
+        first = plugins[0]
+        raise PluginError(f"{kind.noun.capitalize()} '{name}' did not load ({first.problem}). Repair {first.package}.")
     if len(working) > 1:
         packages = " and ".join(plugin.package for plugin in plugins)
-        raise PluginError(f"Both {packages} provide a method '{name}'. Uninstall one of them.")
+        raise PluginError(f"Both {packages} provide the {kind.noun} '{name}'. Uninstall one of them.")
     return working[0]
 
 
 @cache
-def _entries() -> list[EntryPoint]:
-    return sorted(entry_points(group=GROUP), key=lambda entry: entry.name)
+def _entries(kind: Kind) -> list[EntryPoint]:
+    return sorted(entry_points(group=kind.group), key=lambda entry: entry.name)
 
 
-def _load(entry: EntryPoint) -> Plugin:
-    package = f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.module
+def _load(kind: Kind, entry: EntryPoint) -> Plugin:
+    package = _package_of(entry)
     try:
         loaded = entry.load()
-        if not (isinstance(loaded, type) and issubclass(loaded, Normalizer | ModelNormalizer)) or isabstract(loaded):
-            raise TypeError(f"{entry.value} is not a Normalizer with a fit method")
+        if not (isinstance(loaded, type) and issubclass(loaded, kind.bases)) or isabstract(loaded):
+            raise TypeError(f"{entry.value} is not {kind.contract}")
         loaded.model_rebuild()  # fails on an option whose type cannot be validated
     except (Exception, SystemExit) as error:  # noqa: BLE001 - a plugin's import can do anything
-        return Plugin(entry.name, package, None, describe(error))
-    return Plugin(entry.name, package, loaded, None)
+        return Plugin(entry.name, package, None, describe(error), kind)
+    return Plugin(entry.name, package, loaded, None, kind)
+
+
+@cache  # reading a package's metadata takes longer than fitting a patch
+def _package_of(entry: EntryPoint) -> str:
+    return f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.module

@@ -1,0 +1,1 @@
+"""The built-in augmenters. They are found through entry points, like any other plugin."""

@@ -1,0 +1,22 @@
+"""Fitting and applying a method for one patch alone, as a data loader does thousands of times a second."""
+
+from stainsvc.base.arrays import Pixels
+from stainsvc.color.colormap import ColorMap, GlassMap
+from stainsvc.color.interpolation import interpolate
+from stainsvc.color.transform import Transform
+from stainsvc.methods.model import Model
+from stainsvc.methods.normalizer import Method, Normalizer
+from stainsvc.methods.template import Template
+from stainsvc.slides.sample import Sample
+
+
+def fit_patch(method: Method, sample: Sample, goal: Template | Model) -> Transform:
+    """`goal` is of the kind that `method` takes. A blank patch only has its glass corrected."""
+    if isinstance(goal, Template) and isinstance(method, Normalizer) and method.uses_template and not sample.has_tissue:
+        return GlassMap(source_glass=sample.glass, target_glass=goal.glass)
+    transform: Transform = method.fit(sample, goal)  # type: ignore[attr-defined]
+    return transform
+
+
+def apply_once(transform: Transform, rgb: Pixels) -> Pixels:
+    return interpolate(transform, rgb) if isinstance(transform, ColorMap) else transform(rgb)

@@ -1,0 +1,48 @@
+"""`stainsvc.PatchNormalizer`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stainsvc.base.arrays import Pixels
+from stainsvc.base.errors import UsageError
+from stainsvc.color.pictures import Picture, PictureStep, through_levels
+from stainsvc.methods.model import Model
+from stainsvc.methods.patches import apply_once, fit_patch
+from stainsvc.methods.template import Template
+from stainsvc.pipeline.job import Job
+from stainsvc.slides.glance import glance, scattered
+
+
+class PatchNormalizer(PictureStep):
+    """Fits each picture that it is called on, and applies that fit. For patches whose slide is not at hand.
+
+    It is many times quicker than `stainsvc.fit`, because it looks at a few thousand pixels only, leaves out no ink
+    or folds, gives no verdict, and interpolates the colour map. Picklable.
+    """
+
+    def __init__(
+        self,
+        method: str | None = None,
+        template: Template | str | os.PathLike[str] | None = None,
+        options: Mapping[str, Any] | None = None,
+        *,
+        model: Model | str | os.PathLike[str] | None = None,
+        device: str | None = None,
+    ) -> None:
+        self._job = Job.create(method, template, options, {"device": device}, model)
+
+    def _change(self, rgb: Picture) -> Picture:
+        if rgb.ndim == 2:
+            raise UsageError("PatchNormalizer needs pictures, HWC or NHWC, not a list of colours.")
+        return through_levels(self._normalize, rgb)
+
+    def _normalize(self, rgb: Pixels) -> Pixels:
+        job, mapped = self._job, np.empty(rgb.shape, np.uint8)
+        for index in np.ndindex(rgb.shape[:-3] if rgb.size else 0):
+            patch = np.ascontiguousarray(rgb[index])
+            sample = glance(patch.reshape(-1, 3).take(scattered(patch.size // 3), axis=0), patch)
+            mapped[index] = apply_once(job.placed(fit_patch(job.normalizer, sample, job.model or job.template)), patch)
+        return mapped
