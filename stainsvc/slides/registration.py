@@ -16,8 +16,8 @@ from stainsvc.base.errors import InputError
 from stainsvc.slides.geometry import Region, ceil_div
 from stainsvc.slides.matching import detail, find_shift, fit_affine, match_features, moved, stretches, translation, warp
 from stainsvc.slides.slide import Slide
+from stainsvc.slides.tile_grid import TILE_SIDE, tiles_at
 
-TILE_SIDE = 256
 MAX_SCALE = 5
 """The largest ratio of the two pixel sizes."""
 
@@ -77,13 +77,7 @@ class Registration:
 
     def regions(self, most: int) -> list[Region]:
         """Tiles of about `TILE_SIDE` with tissue in them, row by row: all of them, or a seeded choice of `most`."""
-        size = np.array(self.source.region[2:])
-        counts = np.maximum(np.rint(size / TILE_SIDE), 1).astype(int)
-        cells = np.unique((self.tissue * counts // size).astype(int) @ (1, counts[0]))
-        rows, columns = np.divmod(np.sort(np.random.RandomState(0).permutation(cells)[:most]), counts[0])
-        chosen = np.column_stack([columns, rows])
-        corners, ends = chosen * size // counts, (chosen + 1) * size // counts
-        return [Region(*each) for each in np.hstack([corners, ends - corners]).tolist()]
+        return tiles_at(self.tissue, self.source.region[2:], most)
 
     def tiles(self, most: int) -> Iterator[AlignedTile]:
         """Those of `regions(most)` that are found in the target."""

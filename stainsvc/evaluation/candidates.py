@@ -1,0 +1,102 @@
+"""What is compared, and the job with which each case is normalized."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from stainsvc.base.errors import InputError, UsageError
+from stainsvc.evaluation.subjects import Subject
+from stainsvc.methods.model import Model
+from stainsvc.methods.template import Template
+from stainsvc.pipeline.job import Job
+from stainsvc.slides.geometry import ceil_div
+from stainsvc.slides.sample import Sample, pool_samples, sample_slide
+from stainsvc.slides.slide import open_slide
+
+_MOST_TEMPLATE_SCANS = 16
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One row of an evaluation."""
+
+    name: str
+    method: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    template: Template | str | os.PathLike[str] | None = None
+    model: Model | str | os.PathLike[str] | Callable[[str], Model] | None = None
+    """A function is called once with each case's name, for a model that was trained without that case."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From METHOD or METHOD:KEY=VALUE,KEY=VALUE."""
+        method, _, rest = text.partition(":")
+        assignments = [each.partition("=") for each in rest.split(",") if rest]
+        if not method or not all(equals for _, equals, _ in assignments):
+            raise UsageError(f"Method '{text}': expected METHOD or METHOD:KEY=VALUE,KEY=VALUE.")
+        return cls(text, method, {key.strip().replace("-", "_"): value.strip() for key, _, value in assignments})
+
+    def jobs(self, cases: Sequence[str], looks: "TargetLooks", settings: Mapping[str, Any]) -> dict[str, Job]:
+        """By case."""
+        if callable(self.model):
+            return {
+                case: Job.create(self.method, self.template, self.options, settings, self.model(case)) for case in cases
+            }
+        job = Job.create(self.method, self.template, self.options, settings, self.model)
+        if self.template or self.model or not job.normalizer.uses_template:
+            return dict.fromkeys(cases, job)
+        return {case: replace(job, template=looks.without(case) or job.template) for case in cases}
+
+
+class TargetLooks:
+    """Templates from the target scans, which have not seen the case that they are used on."""
+
+    def __init__(self, subjects: Sequence[Subject]) -> None:
+        self._subjects = subjects
+        self._made: dict[str | None, Template] = {}
+        self.note: str | None = None
+        """Where the templates came from, once one was asked for."""
+
+    def without(self, case: str) -> Template | None:
+        """None without target scans."""
+        if not self._samples:
+            return None
+        key = case if case in self._samples and len(self._samples) > 1 else None
+        if key not in self._made:
+            pooled = pool_samples([sample for other, sample in self._samples.items() if other != key])
+            self._made[key] = Template(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile)
+        self.note = (
+            "Methods without a template of their own aim at the target scans of the other cases."
+            if len(self._samples) > 1
+            else "The template is from a target scan that is also scored, which flatters the methods that use it."
+        )
+        return self._made[key]
+
+    @cached_property
+    def _samples(self) -> dict[str, Sample]:
+        """By case, of one scan each."""
+        scans = list({each.case: each.target for each in self._subjects if each.target}.items())
+        samples = {}
+        for case, scan in scans[:: max(ceil_div(len(scans), _MOST_TEMPLATE_SCANS), 1)]:
+            with suppress(InputError), open_slide(scan) as slide:  # it is reported when its turn comes
+                if (sample := sample_slide(slide)).has_tissue:
+                    samples[case] = sample.thinned(1)
+        return samples
+
+
+def refuse_seen_images(subjects: Sequence[Subject], jobs: Mapping[str, Mapping[str, Job]]) -> None:
+    """`jobs` are by row, then by case. Raises UsageError if a model would be scored on what it was trained on."""
+    models = {id(job.model): job.model for by_case in jobs.values() for job in by_case.values() if job.model}
+    seen = {key: {*model.source.fingerprints, *model.target.fingerprints} for key, model in models.items()}
+    for scan, case in ((scan, each.case) for each in subjects for scan in (each.source, each.target) if scan and seen):
+        with suppress(OSError):  # it is reported when its turn comes
+            fingerprint = scan.fingerprint()
+            for row, by_case in jobs.items():
+                if fingerprint in seen.get(id(by_case[case].model), ()):
+                    raise UsageError(
+                        f"{scan.path}: the model '{row}' was trained on this image, so its scores would flatter it. "
+                        "Score it on other cases."
+                    )
