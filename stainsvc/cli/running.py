@@ -22,9 +22,7 @@ def run_batch(batch: Batch, *, as_json: bool = False) -> list[Result]:
 
     def tell(result: Result) -> None:
         results.append(result)
-        _describe(result)
-        if as_json:
-            print(_json_line(result), flush=True)
+        tell_result(result, as_json=as_json)
 
     for result in batch.settled:
         tell(result)
@@ -38,6 +36,12 @@ def run_batch(batch: Batch, *, as_json: bool = False) -> list[Result]:
         say(f"{counted(len(results), 'input')} in {time.perf_counter() - started:.1f} s{tally}.")
     _leave_page(batch, results)
     return results
+
+
+def tell_result(result: Result, *, as_json: bool) -> None:
+    _describe(result)
+    if as_json:
+        print(_json_line(result), flush=True)
 
 
 def _leave_page(batch: Batch, results: list[Result]) -> None:

@@ -11,6 +11,7 @@ from stainsvc.base.choices import DEFAULT_METHOD, DEFAULT_QUALITY, DEVICE_PATTER
 from stainsvc.base.errors import UsageError
 from stainsvc.base.records import Record
 from stainsvc.base.threads import available_cores
+from stainsvc.color.profiles import srgb_profile
 from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Model, resolve_model
 from stainsvc.methods.normalizer import Method, ModelNormalizer
@@ -102,6 +103,12 @@ class Job:
     def placed(self, transform: Transform) -> Transform:
         """The transform, set to run on this job's device."""
         return transform.on(self.settings.device) if isinstance(transform, TileTransform) else transform
+
+    def profile_for(self, slide: Slide) -> bytes | None:
+        """The ICC profile that describes the result."""
+        if self.normalizer.uses_template:
+            return self.template.profile
+        return slide.info.profile if self.normalizer.keeps_profile else srgb_profile()
 
     def recipe_for(self, slide: Slide) -> Recipe:
         """With every default resolved, so that two ways of asking for the same result compare equal."""

@@ -13,7 +13,6 @@ from stainsvc.base.errors import PluginError
 from stainsvc.base.threads import ordered_map
 from stainsvc.color.colormap import GlassMap
 from stainsvc.color.density import WHITE
-from stainsvc.color.profiles import srgb_profile
 from stainsvc.outputs.formats import WRITERS
 from stainsvc.outputs.provenance import Provenance
 from stainsvc.outputs.pyramid import CHUNK, Chunk, Pyramid
@@ -55,7 +54,7 @@ class Rendering:
             pyramid=layout.pyramid,
             pixel_size=layout.pixel_size,
             magnification=layout.magnification,
-            profile=job.template.profile if job.normalizer.uses_template else srgb_profile(),
+            profile=job.profile_for(slide),
             provenance=provenance.to_json(),
             quality=report.recipe.quality,
         )
