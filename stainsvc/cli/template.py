@@ -1,6 +1,6 @@
 """`stainsvc template`."""
 
-from dataclasses import asdict
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,35 +8,143 @@ from typer import Argument, Option, Typer
 
 from stainsvc.base.errors import InputError, OutputError, UsageError
 from stainsvc.cli.connecting import open_service
-from stainsvc.cli.facts import print_facts
+from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
-from stainsvc.cli.terminal import say
+from stainsvc.cli.recipe_options import Assignments, ColorOptions, Inputs, LocalOptions, RegionOptions, local_job
+from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.versions import add_catalog_commands
 
 if TYPE_CHECKING:
     from stainsvc.methods.template import Template
 
 app = Typer(no_args_is_help=True, help="Templates: the look that slides are normalized to.", rich_markup_mode=None)
 
-_Reference = Annotated[str, Argument(metavar="NAME[@VERSION]", help="Without a version, the newest in use.")]
 _Out = Annotated[Path, Option("--out", "-o", metavar="FILE", help="The template file to write.")]
 _Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing template.")]
 _Threads = Annotated[int | None, Option(min=1, metavar="N", help="[default: the cores that this process was given]")]
+_Force = Annotated[bool, Option("--force", help="Make it although it would be a poor one.")]
 
 
 @app.command()
+@with_option_groups
 def create(
     inputs: Annotated[
         list[Path], Argument(metavar="INPUT...", help="Well-stained slides, images, or folders of them.")
     ],
     out: _Out,
+    regions: RegionOptions,
+    mosaic: Annotated[
+        str | None, Option(metavar="COLUMNSxROWS", help="Use a mosaic of pieces of the inputs, such as 9x8.")
+    ] = None,
+    force: _Force = False,
     overwrite: _Overwrite = False,
     threads: _Threads = None,
 ) -> None:
     """Make a template file from one or more slides. It holds their colours, but no image."""
+    from stainsvc.base.threads import available_cores
+    from stainsvc.methods import mosaic as mosaics
+    from stainsvc.methods.lab import Lab
     from stainsvc.methods.template import Template
 
-    existing = _existing(out)
-    _save(Template.create(inputs, threads=threads), out, None if overwrite else existing)
+    existing, choice, threads = _existing(out), regions.choice(), threads or available_cores()
+    if mosaic is None:
+        template = Template.create(inputs, regions=choice, force=force, threads=threads)
+    elif choice:
+        raise UsageError("A mosaic takes its pieces from all tissue, so it cannot go with --regions.")
+    else:
+        grid, lab = mosaics.parse_grid(mosaic), Lab.gather(inputs, threads)
+        template = mosaics.mosaic_template(lab, mosaics.make_mosaic(lab, *grid, threads), force=force)
+    _save(template, out, None if overwrite else existing)
+
+
+@app.command()
+def suggest(
+    inputs: Inputs,
+    count: Annotated[int, Option(min=1, metavar="N", help="How many typical slides to pick.")] = 5,
+    out: Annotated[Path | None, Option("--out", "-o", metavar="FILE", help="Also make a template from them.")] = None,
+    overwrite: _Overwrite = False,
+    threads: _Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pick a cohort's most typical slides, and name its outliers."""
+    from stainsvc.base.threads import available_cores
+    from stainsvc.methods.cohort import most_typical, rank_cohort
+    from stainsvc.methods.template import Template
+    from stainsvc.slides.sources import find_sources
+
+    existing = _existing(out) if out else None
+    ranked = rank_cohort(find_sources(inputs), threads or available_cores())
+    typical = most_typical(ranked, count)
+    for standing in ranked:
+        path = str(standing.source.path)
+        if as_json:
+            facts = {"distance": standing.distance, "outlier": standing.outlier, "fault": standing.fault}
+            print(json.dumps({"input": path, "typical": standing in typical, **facts}))
+        elif standing in typical:
+            print(printable(f"typical: {path} (distance {standing.distance:.1f})"))
+        elif standing.outlier:
+            print(printable(f"outlier: {path}: {standing.outlier}"))
+    if not typical:
+        cause = next((f": {standing.fault}" for standing in ranked if standing.fault), "")
+        raise InputError(inputs[0], f"has no slide that would make a good template{cause}", "Choose other slides.")
+    if out:
+        _save(Template.create([each.source for each in typical], threads=threads), out, None if overwrite else existing)
+
+
+@app.command("import")
+def import_numbers(
+    out: _Out,
+    hematoxylin: Annotated[str | None, Option(metavar="R,G,B", help="Its optical density vector.")] = None,
+    eosin: Annotated[str | None, Option(metavar="R,G,B", help="Its optical density vector.")] = None,
+    concentrations: Annotated[str | None, Option(metavar="H,E", help="Their 99th percentiles (maxC).")] = None,
+    lab_mean: Annotated[str | None, Option(metavar="L,A,B", help="The tissue's mean in CIELAB.")] = None,
+    lab_deviation: Annotated[str | None, Option(metavar="L,A,B", help="Its standard deviation.")] = None,
+    opencv: Annotated[bool, Option("--opencv", help="The Lab numbers are on OpenCV's 8-bit scale.")] = False,
+    glass: Annotated[float, Option(min=100, max=255, metavar="LEVEL", help="Of bare glass (Io).")] = 245,
+    overwrite: _Overwrite = False,
+) -> None:
+    """Make a template from published numbers: two stains with concentrations, or Lab means and deviations."""
+    from stainsvc.methods.published import from_opencv
+    from stainsvc.methods.template import Template
+
+    existing, light = _existing(out), (glass, glass, glass)
+    if hematoxylin and eosin and concentrations and not (lab_mean or lab_deviation):
+        first, second = _numbers("--concentrations", concentrations, 2)
+        stains = _triple("--hematoxylin", hematoxylin), _triple("--eosin", eosin)
+        template = Template.from_stains(stains, (first, second), light)
+    elif lab_mean and lab_deviation and not (hematoxylin or eosin or concentrations):
+        moments = _triple("--lab-mean", lab_mean), _triple("--lab-deviation", lab_deviation)
+        template = Template.from_moments(*(from_opencv(*moments) if opencv else moments), light)
+    else:
+        raise UsageError("Give --hematoxylin, --eosin and --concentrations, or else --lab-mean and --lab-deviation.")
+    _save(template, out, None if overwrite else existing)
+
+
+@app.command()
+@with_option_groups
+def preview(
+    template: Annotated[str, Argument(metavar="T", help="A file, or NAME[@VERSION] in the catalog.")],
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE.png", help="The picture to write.")],
+    local: LocalOptions,
+    inputs: Annotated[list[Path] | None, Argument(metavar="[INPUT]...", help="Up to 12 slides to try it on.")] = None,
+    method: Annotated[str | None, Option(metavar="M", help="For those slides.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Draw what a template looks like, and what it does to some slides."""
+    from stainsvc.base.files import write_atomically
+    from stainsvc.pipeline.preview import preview_sheet
+    from stainsvc.slides.sources import find_sources
+
+    job = local_job(ColorOptions(method, template, None, assignments), {}, local)
+    sources = find_sources(inputs) if inputs else []
+    if out.suffix.lower() != ".png":
+        raise UsageError(f"{out}: the preview is a PNG. Give it a name that ends in .png.")
+    if out.exists() and any(out.samefile(source.path) for source in sources):
+        raise OutputError(out, "would change a source slide", "Choose another name.")
+    if out.exists() and not local.overwrite:
+        raise OutputError(out, "already exists", "Choose another name, or use --overwrite.")
+    write_atomically(out, preview_sheet(job, sources))
+    say(f"Look at {out}")
 
 
 @app.command()
@@ -62,80 +170,23 @@ def add(
     print(stored.reference)
 
 
-@app.command("list")
-def list_all(
-    home: Home = None, config_file: ConfigFile = None, database_url: DatabaseUrl = None, as_json: AsJson = False
-) -> None:
-    """List every version of the catalog's templates."""
-    from stainsvc.catalog import templates
-
-    with open_service(home, config_file, database_url) as service, service.catalog.reading() as connection:
-        found = templates.list_all(connection)
-    if not found:
-        say("The catalog has no templates. Add one with `stainsvc template add`.")
-    width = max((len(stored.reference) for stored in found), default=0)
-    for stored in found:
-        line = f"{stored.reference:{width}}  {stored.stain:5}  {stored.digest[:12]}  {stored.created_at:%Y-%m-%d}"
-        if as_json:
-            print_facts(asdict(stored), as_json=True)
-        else:
-            print(line + ("  retired" if stored.retired_at else ""))
+add_catalog_commands(app, "template")
 
 
-@app.command()
-def show(
-    reference: _Reference,
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show who added a template, when, and from what."""
-    from stainsvc.catalog import templates
-
-    with open_service(home, config_file, database_url) as service, service.catalog.reading() as connection:
-        stored = templates.find(connection, reference, retired_too=True)
-    print_facts(asdict(stored), as_json=as_json)
+def _numbers(option: str, text: str, count: int) -> list[float]:
+    """As they are copied from a paper or from code: in brackets or not, with commas or spaces."""
+    try:
+        numbers = [float(part) for part in text.strip("[]() ").replace("\N{MINUS SIGN}", "-").replace(",", " ").split()]
+    except ValueError:
+        numbers = []
+    if len(numbers) != count:
+        raise UsageError(f"{option} {text}: expected {count} numbers with decimal points, and commas between them.")
+    return numbers
 
 
-@app.command()
-def export(
-    reference: _Reference,
-    out: _Out,
-    overwrite: _Overwrite = False,
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
-) -> None:
-    """Write one of the catalog's templates to a file."""
-    from stainsvc.service.shelf import fetch_template
-
-    existing = _existing(out)
-    with open_service(home, config_file, database_url) as service:
-        _, template = fetch_template(service, reference, retired_too=True)
-    _save(template, out, None if overwrite else existing)
-
-
-@app.command()
-def retire(
-    reference: Annotated[str, Argument(metavar="NAME[@VERSION]", help="A name will do if one version is in use.")],
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
-) -> None:
-    """Bar a version from new jobs. It stays in the catalog, for tracing and export."""
-    from stainsvc.catalog import templates
-    from stainsvc.service.context import local_actor
-
-    with open_service(home, config_file, database_url) as service, service.catalog.writing() as connection:
-        stored = templates.find(connection, reference, retired_too=True)
-        in_use = [each for each in templates.list_all(connection) if each.name == stored.name and not each.retired_at]
-        if reference == stored.name and len(in_use) > 1:
-            versions = ", ".join(each.reference for each in in_use)
-            raise UsageError(f"'{reference}' has several versions in use. Name one of {versions}.")
-        templates.retire(connection, stored, local_actor())
-    others = [each for each in in_use if each.id != stored.id]
-    say(f"{stored.reference} is retired." + (f" '{stored.name}' means {others[-1].reference}." if others else ""))
+def _triple(option: str, text: str) -> tuple[float, float, float]:
+    first, second, third = _numbers(option, text, 3)
+    return first, second, third
 
 
 def _existing(out: Path) -> "Template | None":

@@ -9,15 +9,16 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from stainsvc.base.arrays import Pixels, Triple, as_triple, packed, to_levels, unpacked, with_alpha, without_alpha
+from stainsvc.base.arrays import Pixels, Triple, as_triple, packed, unpacked, with_alpha, without_alpha
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.files import write_atomically
 from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.threads import available_cores
-from stainsvc.color.density import from_density
 from stainsvc.color.profiles import srgb_profile
-from stainsvc.color.stains import unit
 from stainsvc.color.tissue import Stain, TissueColors
+from stainsvc.methods.published import pixels_with_moments, pixels_with_stains
+from stainsvc.methods.vetting import color_faults, scan_faults
+from stainsvc.slides.regions import RegionChoice
 from stainsvc.slides.sample import MAX_PIXELS, Sample, pool_samples, sample_slide
 from stainsvc.slides.slide import SlideLike, open_slide
 from stainsvc.slides.sources import find_sources
@@ -41,8 +42,18 @@ class Template(TissueColors):
         return digest_of(self._fields())
 
     @classmethod
-    def create(cls, slides: Iterable[SlideLike], *, threads: int | None = None) -> Self:
-        """From slides, folders of them or RGB arrays. Each slide weighs the same."""
+    def create(
+        cls,
+        slides: Iterable[SlideLike],
+        *,
+        regions: RegionChoice | None = None,
+        force: bool = False,
+        threads: int | None = None,
+    ) -> Self:
+        """From slides, folders of them or RGB arrays. Each slide weighs the same, and blank patches are passed over.
+
+        Raises InputError for what would make a poor template, unless `force` is set.
+        """
         if isinstance(slides, str | os.PathLike) or getattr(slides, "ndim", 0) == 3:
             slides = [cast(SlideLike, slides)]  # one slide, whose letters or rows are not the inputs
         sources: list[SlideLike] = []
@@ -53,26 +64,31 @@ class Template(TissueColors):
         samples: list[Sample] = []
         for source in sources:
             with open_slide(source) as slide:
-                sample = sample_slide(slide, threads or available_cores())
+                sample = sample_slide(
+                    slide, threads or available_cores(), regions.for_slide(slide) if regions else None
+                )
+            is_patch = slide.info.plain and len(sources) > 1  # of many, some are blank or blurred
+            if is_patch and not sample.has_tissue and (samples or source is not sources[-1]):
+                continue
             _check_usable(slide.path, sample, samples[0] if samples else sample)
+            if not (force or is_patch):
+                _refuse_poor(slide.path, scan_faults(sample.coverage))
             samples.append(sample.thinned(len(sources)))
         pooled = pool_samples(samples)
-        colors = _sorted_colors(sample.picture) if len(samples) == 1 and sample.picture is not None else None
+        if not force:
+            _refuse_poor(slide.path if len(sources) == 1 else f"The {len(sources)} inputs", color_faults(pooled))
+        colors = _sorted_colors(sample.picture) if len(sources) == 1 and sample.picture is not None else None
         return cls(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile, picture_colors=colors)
 
     @classmethod
     def from_stains(cls, stains: tuple[Triple, Triple], strengths: tuple[float, float], glass: Triple) -> Self:
-        """From hematoxylin and eosin OD vectors, and each one's 99th-percentile concentration, in sRGB.
+        """From hematoxylin and eosin OD vectors, and each one's 99th-percentile concentration, in sRGB."""
+        return cls(pixels=pixels_with_stains(stains, strengths, glass), glass=glass, profile=srgb_profile())
 
-        The pixels are synthesized, with the mix of nuclei, cytoplasm and stroma of typical tissue.
-        """
-        random = np.random.RandomState(0)
-        count = MAX_PIXELS // 2
-        share = np.clip(1.08 * random.beta(1.35, 1.75, count) - 0.045, 0, 1)  # of hematoxylin
-        total = (0.62 + 1.0 * share**2) * random.gamma(5.0, 1 / 5.0, count) + 0.14
-        amounts = np.column_stack([share, 1 - share]) * total[:, np.newaxis]
-        amounts *= strengths / np.percentile(amounts, 99, axis=0)
-        pixels = to_levels(from_density(amounts @ unit(np.array(stains)), glass))
+    @classmethod
+    def from_moments(cls, mean: Triple, deviation: Triple, glass: Triple) -> Self:
+        """From the tissue's mean and standard deviation in CIELAB, in sRGB."""
+        pixels = pixels_with_moments(builtin_template().pixels, mean, deviation, glass)
         return cls(pixels=pixels, glass=glass, profile=srgb_profile())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -141,3 +157,9 @@ def _check_usable(path: Path, sample: Sample, first: Sample) -> None:
     if sample.stain is not first.stain:
         cause = f"looks like {sample.stain}, but the first input looks like {first.stain}"
         raise InputError(path, cause, "Make one template for each stain.")
+
+
+def _refuse_poor(subject: Path | str, faults: Iterable[str]) -> None:
+    for fault in faults:
+        remedy = "Choose other slides; `stainsvc template suggest` finds good ones. To go ahead anyway, use --force."
+        raise InputError(subject, f"would make a poor template, since {fault}", remedy)

@@ -4,17 +4,18 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+import numpy as np
+from PIL import Image
 
 from stainsvc.base.files import write_atomically
+from stainsvc.outputs.sheets import Panel, picture_sheet
 from stainsvc.pipeline.result import Result
+from stainsvc.slides.geometry import Region
 from stainsvc.slides.slide import open_slide
 from stainsvc.slides.synthetic import apply_stains, generate_section, write_slide
 
 _SIZE = (2400, 1800)
 _PANEL = (400, 300)
-_GAP = 8
-_CAPTION = 34
 
 
 def generate_slides(folder: Path) -> list[Path]:
@@ -37,21 +38,15 @@ def generate_slides(folder: Path) -> list[Path]:
 
 def draw_comparison(results: Sequence[Result], path: Path) -> None:
     """A row for each slide: whole and in detail, before and after."""
-    width, height = _PANEL
-    sheet = Image.new("RGB", (4 * (width + _GAP) + _GAP, len(results) * (height + _CAPTION) + _GAP), "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(18)
-    for row, result in enumerate(results):
-        top = row * (height + _CAPTION) + _CAPTION
-        for column, (when, file) in enumerate([("before", result.input), ("after", result.output)]):
-            if file is None:
-                continue
-            with open_slide(file) as slide:
-                whole = Image.fromarray(slide.read(slide.region))
-            x, y = whole.width // 2, whole.height // 2
-            left = _GAP + 2 * column * (width + _GAP)
-            draw.text((left, top - 26), f"{result.input.stem}, {when}", "black", font)
-            sheet.paste(whole.resize(_PANEL, Image.Resampling.BOX), (left, top))
-            sheet.paste(whole.crop((x, y, x + width, y + height)), (left + width + _GAP, top))
-    picture = io.BytesIO()
-    sheet.save(picture, "PNG")
-    write_atomically(path, picture.getvalue())
+    rows = [[*_panels(result, "before", result.input), *_panels(result, "after", result.output)] for result in results]
+    write_atomically(path, picture_sheet(rows))
+
+
+def _panels(result: Result, when: str, file: Path | None) -> list[Panel]:
+    if file is None:
+        return []
+    with open_slide(file) as slide:
+        whole = slide.read(slide.region)
+    detail = Region(slide.region.width // 2, slide.region.height // 2, *_PANEL)
+    small = np.asarray(Image.fromarray(whole).resize(_PANEL, Image.Resampling.BOX))
+    return [(f"{result.input.stem}, {when}", small), ("", whole[detail.slices])]

@@ -63,6 +63,8 @@ class ScannerReader(Reader):
                 )
                 if direct and self.info.format in _DIRECT_VENDORS:
                     self._direct = self._prove_direct(tiff.pages.first, opened)
+            if self._direct:  # OpenSlide will then read no tile twice
+                self._handle.set_cache(openslide.OpenSlideCache(0))
             self._opened = opened.pop_all()
 
     @property

@@ -1,6 +1,7 @@
 """Decoding a TIFF's tiles and strips, with tifffile for the structure."""
 
 import struct
+from array import array
 from collections.abc import Sequence
 from typing import Any
 
@@ -68,7 +69,17 @@ def _lacks_description(tiff: TiffFile) -> bool:
 def page_grid(file: SharedFile, pages: Sequence[TiffPage | TiffFrame]) -> TileGrid:
     """One level, stored as a single page or as a page for each channel."""
     layout = pages[0].keyframe
+    for page in pages:
+        _compact_index(page)
     return TileGrid((layout.imagewidth, layout.imagelength), segment_size(layout), _PageDecoder(file, pages).tile)
+
+
+def _compact_index(page: TiffPage | TiffFrame) -> None:
+    """tifffile keeps each tile's offset and length as Python objects, which take five times the memory."""
+    page.dataoffsets, page.databytecounts = array("Q", page.dataoffsets), array("Q", page.databytecounts)
+    for name in ("TileOffsets", "TileByteCounts") if page is page.keyframe else ():
+        if name in page.tags:
+            del page.tags[name]
 
 
 class _PageDecoder:
