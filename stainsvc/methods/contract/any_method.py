@@ -81,7 +81,8 @@ class MethodContract:
     def test_the_input_is_untouched_and_the_result_is_new(self) -> None:
         rgb = picture()[150:230, 150:250].copy()
         result = self.fitted()[0](rgb)
-        assert (result.shape, result.dtype) == (rgb.shape, np.uint8)
+        assert result.shape == rgb.shape
+        assert result.dtype == np.uint8
         assert not np.shares_memory(result, rgb)
         assert_array_equal(rgb, picture()[150:230, 150:250])
 

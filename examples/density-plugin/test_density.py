@@ -1,0 +1,5 @@
+from stainsvc.methods.contract import NormalizerContract
+
+
+class TestDensity(NormalizerContract):
+    method = "density"

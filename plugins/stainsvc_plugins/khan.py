@@ -1,0 +1,168 @@
+"""Khan et al., A nonlinear mapping approach to stain normalization in digital histopathology images, 2014."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from stainsvc.base.arrays import Floats, Triple, mix
+from stainsvc.base.records import Array
+from stainsvc.color.colormap import ColorMap
+from stainsvc.color.curves import GRID, ONSET, bounded, changes
+from stainsvc.color.darkening import boldest_darkening
+from stainsvc.color.density import from_density, to_density
+from stainsvc.color.estimation import macenko_stains
+from stainsvc.color.staining import measure_staining
+from stainsvc.color.stains import DAB, angle_between, concentrations, spread_apart, unit
+from stainsvc.color.tissue import Stain, TissueColors
+from stainsvc.methods.normalizer import Normalizer
+from stainsvc.methods.template import Template
+from stainsvc.slides.sample import Sample
+
+_PIXELS = 20_000
+_PURE = 0.7  # the share of one stain from which a pixel is an example of its class
+_EXAMPLES = (3, 15)  # the least and the most percent of the pixels that are
+_LEAST_BROWN = 20  # degrees from DAB; a class that is further off is noise in the counterstain's hue
+_SURE = 0.75  # the probability from which a pixel is labelled
+_FEWEST = 20  # pixels in a class
+_KNOTS = (5, 50, 95)  # percentiles
+_FAR_KNOTS = (-100.0, 1000.0)  # levels that map to themselves, so that the spline stays tame outside the tissue's
+
+
+class SplineTransfer(ColorMap):
+    """Deconvolves, puts each stain through its curve, and rebuilds. What they do not explain is kept."""
+
+    source_glass: Triple
+    target_glass: Triple
+    source_stains: Array
+    target_stains: Array
+    curves: Array = Field(repr=False)
+    residual_gain: float
+
+    def map_colors(self, rgb: Floats) -> Floats:
+        density = to_density(rgb, self.source_glass)
+        amounts = concentrations(density, self.source_stains)
+        residual = density - mix(amounts, self.source_stains)
+        stained = mix(amounts + changes(self.curves, amounts), self.target_stains)
+        change = stained + self.residual_gain * residual - density
+        onset = np.clip(density.max(axis=1, keepdims=True) / ONSET, 0, 1) ** 2  # spares the noise on glass
+        restained = density + np.minimum(change, change * onset)
+        return from_density(np.maximum(restained, np.minimum(density, 0)), self.target_glass)
+
+
+@dataclass(frozen=True, eq=False)
+class _Classes:
+    density: Floats
+    members: NDArray[np.bool_]
+    """(2, N): which pixels belong to each stain."""
+    stains: Floats
+
+    def knots(self, stains: Floats, stain: int) -> Floats:
+        """Percentiles of a stain's channel, in levels, in its own class and in the rest. NaN for an empty one."""
+        channel = _as_levels(concentrations(self.density, stains)[:, stain])
+        groups = channel[self.members[stain]], channel[~self.members[stain]]
+        is_there = len(groups[0]) >= _FEWEST
+        return np.ravel(
+            [np.percentile(each, _KNOTS) if is_there and len(each) >= _FEWEST else [np.nan] * 3 for each in groups]
+        )
+
+
+class Khan(Normalizer):
+    """Classifies pixels by stain, and maps each stain through a spline that matches the classes (Khan 2014)."""
+
+    stiffness: float = Field(1.11e5, ge=1, le=1e12, description="The spline's penalty on curvature.")
+    max_gain: float = Field(3.0, ge=1, le=100, description="The most that contrast is multiplied or divided by.")
+    rescale_dab: bool = Field(False, description="Also match DAB's intensity, which changes positivity scores.")
+
+    def fit(self, sample: Sample, template: Template) -> SplineTransfer:
+        target = _template_classes(template)
+        source = _classify(sample, target.stains)
+        stains = spread_apart(source.stains, angle_between(*target.stains) / self.max_gain)
+        curves = np.array(
+            [self._curve(source.knots(stains, each), target.knots(target.stains, each)) for each in (0, 1)]
+        )
+        keep_dab = template.stain is Stain.DAB and not self.rescale_dab
+        if keep_dab:
+            curves[1] = GRID
+        curves = bounded(curves, 1 / self.max_gain, self.max_gain)
+        gains = [np.interp(1, GRID, curve) for curve in curves]
+        even = 1 if keep_dab else np.sqrt(np.prod(gains))
+
+        def transfer(share: float) -> SplineTransfer:
+            """The classes' stains are mixtures, so more real eosin reads as less hematoxylin, and can come out lighter.
+
+            Against that, the curves are evened out first, and then the stains keep more of their own colours.
+            """
+            uneven, recolored = max(2 * share - 1, 0), min(2 * share, 1)
+            return SplineTransfer(
+                source_glass=sample.glass,
+                target_glass=template.glass,
+                source_stains=stains,
+                target_stains=unit(stains + recolored * (target.stains - stains)),
+                curves=(uneven * curves + (1 - uneven) * even * GRID).round(5),
+                residual_gain=1 if keep_dab else min(1, uneven * min(gains) + (1 - uneven) * even),
+            )
+
+        return boldest_darkening(transfer, sample.glass, [template.textbook_stains])
+
+    def _curve(self, source: Floats, target: Floats) -> Floats:
+        known = ~np.isnan(source + target)
+        fixed = [255.0] * len(_KNOTS) + list(_FAR_KNOTS)  # the background's class is glass on both sides
+        knots = (np.append(each[known], fixed) for each in (source, target))
+        levels = smoothing_spline(*knots, stiffness=self.stiffness, at=_as_levels(GRID))
+        curve: Floats = np.log(255 / np.maximum(levels, 1e-3))
+        return curve
+
+
+def smoothing_spline(x: Floats, y: Floats, *, stiffness: float, at: Floats) -> Floats:
+    """Values of the cubic spline that minimizes its squared errors plus `stiffness` times its squared curvature."""
+    x, at, stiffness = x / 255, at / 255, stiffness / 255**3  # which keeps the system well conditioned
+
+    def basis(points: Floats) -> Floats:
+        return np.column_stack([np.abs(points[:, np.newaxis] - x) ** 3 / 12, np.ones_like(points), points])
+
+    rows = basis(x) + stiffness * np.eye(len(x), len(x) + 2)
+    natural_ends = np.pad(rows[:, -2:].T, [(0, 0), (0, 2)])
+    values: Floats = basis(at) @ np.linalg.solve(np.vstack([rows, natural_ends]), np.append(y, [0, 0]))
+    return values
+
+
+def _as_levels(amounts: Floats) -> Floats:
+    levels: Floats = np.minimum(255 * np.exp(-np.maximum(amounts, -2)), _FAR_KNOTS[1])
+    return levels
+
+
+def _classify(colors: TissueColors, stand_ins: Floats) -> _Classes:
+    """A stain that is not there has no members, and takes its row from `stand_ins`."""
+    density = colors.well_stained[:_PIXELS]
+    stains = measure_staining(colors, macenko_stains, stand_ins).stains
+    if colors.lone_stain is not None:
+        return _Classes(density, np.tile(np.arange(2)[:, np.newaxis] == colors.lone_stain, len(density)), stains)
+    amounts = concentrations(density, stains)
+    hue = amounts[:, 0] / np.maximum(amounts.sum(axis=1), 1e-6)  # the share of hematoxylin
+    low = np.clip(1 - _PURE, *np.percentile(hue, _EXAMPLES))
+    high = -np.clip(-_PURE, *np.percentile(-hue, _EXAMPLES))
+    levels = from_density(density)
+    mixed = (hue >= low) & (hue <= high)
+    likelihoods = np.array([_log_likelihood(levels, levels[each]) for each in (hue >= high, hue <= low, mixed)])
+    members = likelihoods[:2] - np.logaddexp.reduce(likelihoods) > np.log(_SURE)
+    for stain in np.flatnonzero(members.sum(axis=1) >= _FEWEST):
+        stains[stain] = unit(to_density(levels[members[stain]].mean(axis=0, keepdims=True))[0])
+    if colors.stain is Stain.DAB and angle_between(stains[1], DAB) > _LEAST_BROWN:
+        members[1], stains[1] = False, stand_ins[1]
+    return _Classes(density, members, stains)
+
+
+def _log_likelihood(levels: Floats, examples: Floats) -> Floats:
+    """Under a Gaussian fitted to the examples, less a constant."""
+    spread = np.linalg.cholesky(np.cov(examples.T, bias=True) + np.eye(3))
+    whitened = mix(levels - examples.mean(axis=0), np.linalg.inv(spread).T)
+    likelihood: Floats = -0.5 * (whitened * whitened).sum(axis=1) - np.log(spread.diagonal()).sum()
+    return likelihood
+
+
+@lru_cache(maxsize=8)
+def _template_classes(template: Template) -> _Classes:
+    return _classify(template, template.textbook_stains)
