@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from stainsvc.base.arrays import Floats
-from stainsvc.color.stains import concentrations, unit
-from stainsvc.color.tissue import TissueColors
+from stainsvc.color.stains import DAB, angle_between, concentrations, unit
+from stainsvc.color.tissue import Stain, TissueColors
+
+_LEAST_BROWN = 20  # degrees from DAB
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +32,17 @@ def measure_staining(
     lone = colors.lone_stain
     if lone is None:
         stains = estimate(colors.well_stained)
-    else:
+        if colors.stain is Stain.DAB and not is_brown(stains[1]):
+            lone = 0
+    if lone is not None:
         stains = stand_ins.copy()
         stains[lone] = unit(np.maximum(colors.well_stained.mean(axis=0), 0))
     strengths = np.maximum(np.percentile(concentrations(colors.measurable, stains), percentile, axis=0), 1e-3)
     if lone is not None:
         strengths[1 - lone] = np.nan
     return Staining(stains, strengths)
+
+
+def is_brown(stain: Floats) -> bool:
+    """Whether an immunostain's second stain is DAB, and not the noise that JPEG leaves in the counterstain's hue."""
+    return angle_between(stain, DAB) <= _LEAST_BROWN

@@ -26,9 +26,13 @@ class StainTransfer(ColorMap):
         target = np.array(self.target_stains) * np.array(self.gains)[:, np.newaxis]
         amounts = concentrations(density, source)
         change = mix(amounts, target - self.residual_gain * source) + (self.residual_gain - 1) * density
-        # Darkening sets in gradually, or noise and uneven light on glass would be amplified into stain.
-        onset = np.clip(density.max(axis=1, keepdims=True) / _ONSET, 0, 1) ** 2
-        change = np.minimum(change, change * onset)
-        # A residual can pull a channel below 0, where more stain would let more light through.
-        restained = np.maximum(density + change, np.minimum(density, 0))
-        return from_density(restained, self.target_glass)
+        return restain(density, change, self.target_glass)
+
+
+def restain(density: Floats, change: Floats, glass: Triple) -> Floats:
+    """The levels, under `glass`, of (N, 3) densities with a change added as far as that is safe."""
+    # Darkening sets in gradually, or noise and uneven light on glass would be amplified into stain.
+    onset = (density.max(axis=1, keepdims=True) / _ONSET).clip(0, 1) ** 2
+    change = np.minimum(change, change * onset)
+    # A residual can pull a channel below 0, where more stain would let more light through.
+    return from_density(np.maximum(density + change, np.minimum(density, 0)), glass)

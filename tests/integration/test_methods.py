@@ -134,6 +134,19 @@ def test_dab_keeps_its_intensity_unless_asked(section, method):
         assert dab(rescaling(source)) == pytest.approx(dab(target), rel=0.05)
 
 
+@pytest.mark.parametrize("method", ["macenko", "vahadane"])
+def test_a_compressed_negative_immunostain_gains_no_dab(section, method):
+    ki67 = immunostained(section[300:780, 400:920])
+    negative = jpeg(scan(ki67, IHC, gains=(0.8, 0)))
+    normalized = stainsvc.fit(negative, method, stainsvc.Template.create([scan(ki67, IHC)]))(negative)
+
+    def dab(rgb):
+        amounts = concentrations(to_density(rgb.reshape(-1, 3), (243,) * 3), unit(np.array(IHC["stains"])))
+        return np.percentile(amounts[:, 1], 99)
+
+    assert dab(normalized) < dab(negative) + 0.05
+
+
 @every_method
 def test_a_fit_is_the_same_each_time_and_survives_json(picture, method):
     transform = stainsvc.fit(picture, method, threads=1)
