@@ -15,6 +15,7 @@ _BRIGHTEST = 1.1  # of the glass's light; the polynomial is not followed beyond 
 _PULL = 0.003  # the weight of all unseen colours, if the pixels' is 1
 _ROUNDS = 4
 _OUTLYING = 2  # times the median error, from which a pixel counts less
+_OVERSHOOT = 0.3  # of the glass's light; how far beyond glass and black any channel may go, before it is clipped
 _FLATTEST = 0.1  # the least slope of any channel as a colour is dimmed
 
 
@@ -39,7 +40,7 @@ def fit_cubic(before: Floats, after: Floats, others: Floats) -> Floats:
 
     (N, K) `others` may explain some of the difference, which is then not put down to colour. K may be 0.
     Left alone, a cubic runs wild outside the colours that it saw. So all over the colour cube it is pulled a little
-    towards changing nothing, and no channel may rise as a colour is dimmed.
+    towards changing nothing, no channel may rise as a colour is dimmed, and none may go far out of range.
     """
     gram, moments = robust_equations(np.hstack([_terms(before), others]), 1 - after)
     steps = np.linspace(0, _BRIGHTEST, 12)
@@ -49,9 +50,11 @@ def fit_cubic(before: Floats, after: Floats, others: Floats) -> Floats:
     moments[:TERMS] += _PULL * unseen.T @ (1 - cube) / len(cube)
     dimmed = cube[cube.max(axis=1) == _BRIGHTEST] * np.linspace(1, 0, 23)[:, np.newaxis, np.newaxis]
     slopes = np.diff([_terms(colors) for colors in dimmed], axis=0).reshape(-1, TERMS)
-    slopes = np.pad(slopes, [(0, 0), (0, others.shape[1])])
-    least = -_FLATTEST * np.diff(dimmed, axis=0).reshape(-1, 3)
-    return np.column_stack([_solve_above(gram, moments[:, each], slopes, least[:, each]) for each in range(3)])[:TERMS]
+    # With slopes of one sign, it is enough to bound the brightest colours and black.
+    rows = np.pad(np.vstack([slopes, _terms(dimmed[0]), -unseen[:1]]), [(0, 0), (0, others.shape[1])])
+    bounds = np.full((len(dimmed[0]), 3), -_OVERSHOOT), np.full((1, 3), -1 - _OVERSHOOT)
+    least = np.vstack([-_FLATTEST * np.diff(dimmed, axis=0).reshape(-1, 3), *bounds])
+    return np.column_stack([_solve_above(gram, moments[:, each], rows, least[:, each]) for each in range(3)])[:TERMS]
 
 
 def robust_equations(columns: Floats, wanted: Floats) -> tuple[Floats, Floats]:
@@ -66,7 +69,7 @@ def robust_equations(columns: Floats, wanted: Floats) -> tuple[Floats, Floats]:
 
 
 def _solve_above(gram: Floats, moments: Floats, rows: Floats, least: Floats) -> Floats:
-    """The least-squares solution x for which `rows @ x >= least`, by Lawson and Hanson's least-distance method."""
+    """The least-squares solution x for which `rows @ x >= least`, as some x must. By Lawson and Hanson's method."""
     from scipy.optimize import nnls  # which is slow to import, and not needed to apply a map
 
     free, unwhiten = np.linalg.solve(gram, moments), np.linalg.inv(np.linalg.cholesky(gram)).T

@@ -4,8 +4,8 @@ import numpy as np
 
 from stainsvc.base.arrays import Floats
 
-USUAL_SPREAD = np.array([0.06, 0.05, 0.25])
-"""The standard deviation of each trait among one lab's slides."""
+USUAL_SPREAD = np.array([0.1, 0.03, 0.3])
+"""The standard deviation of each trait among one lab's slides. The first varies with the share of nuclei."""
 
 TRAIT_WORDS = (("pinker", "bluer"), ("more violet", "browner"), ("paler", "darker"))
 """For less and for more of each."""

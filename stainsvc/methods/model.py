@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from stainsvc.base.arrays import Triple
+from stainsvc.base.arrays import Floats, Triple
 from stainsvc.base.errors import UsageError
 from stainsvc.base.files import write_atomically
 from stainsvc.base.records import Array, Record
 from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.version import SOFTWARE
+from stainsvc.color.density import to_density
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
@@ -22,6 +23,7 @@ from stainsvc.slides.sample import Sample
 FILE = FileFormat("model", version=1, max_bytes=1_000_000_000, remedy="Make a model with `stainsvc train`.")
 
 _MOST_COLORS = 2000  # slides whose colour is kept, to know the lab's range
+_SAME_PIXEL_SIZE = 1.25  # a ratio; scanners' 40x ranges from 0.22 to 0.27 µm
 
 
 class Look(Record):
@@ -47,7 +49,7 @@ class Look(Record):
             pixels=learned_from.pooled.pixels,
             glass=learned_from.pooled.glass,
             profile=np.frombuffer(learned_from.pooled.profile or b"", np.uint8),
-            slide_colors=np.array([member.sample.density.mean(axis=0) for member in described]).round(5),
+            slide_colors=np.array([mean_density(member.sample, lab.glass_of(member)) for member in described]).round(5),
             pixel_size=lab.pixel_size,
             fingerprints=tuple(sorted(member.fingerprint for member in lab.members)),
         )
@@ -85,7 +87,7 @@ class Model(Record):
     """All of its trainer's, defaults included."""
     source: Look
     target: Look
-    pixel_size: float | None = Field(None, gt=0)
+    pixel_size: float | None = Field(default=None, gt=0)
     """In µm, if it acts on texture, and so suits slides of that pixel size only."""
     weights: dict[str, Array] = Field(repr=False)
 
@@ -128,6 +130,17 @@ class Model(Record):
     def from_bytes(cls, content: bytes, path: str | os.PathLike[str]) -> Self:
         """`path` names it in errors."""
         return FILE.decode(content, path, cls.model_validate)
+
+
+def is_same_pixel_size(first: float, second: float) -> bool:
+    """Near enough for a model that acts on texture."""
+    return 1 / _SAME_PIXEL_SIZE < first / second < _SAME_PIXEL_SIZE
+
+
+def mean_density(sample: Sample, glass: Triple) -> Floats:
+    """A row of `Look.slide_colors`."""
+    mean: Floats = to_density(sample.pixels, glass).mean(axis=0)
+    return mean
 
 
 def resolve_model(model: Model | str | os.PathLike[str]) -> Model:

@@ -4,31 +4,32 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from stainsvc.base.arrays import Floats
 from stainsvc.base.choices import Verdict
 from stainsvc.base.units import counted
-from stainsvc.methods.model import Look, Model
+from stainsvc.color.traits import USUAL_SPREAD, traits
+from stainsvc.methods.model import Look, Model, is_same_pixel_size, mean_density
 from stainsvc.qc.rules import Finding
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.pixel_size import is_plausible
 from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
 
-_SAME_PIXEL_SIZE = 1.25  # a ratio; scanners' 40x ranges from 0.22 to 0.27 µm
-_USUAL_SPREAD = np.array([0.06, 0.05, 0.25])  # of `_traits` among one lab's slides
-_UNLIKE = 3.5  # spreads
+_UNLIKE = 4  # spreads
 _MOST_LOST = 0.05  # of the tissue's area
 
 
 def check_model_suits(slide: Slide, sample: Sample, model: Model) -> Iterator[Finding]:
     known = slide.pixel_size[0] if slide.pixel_size and is_plausible(slide.pixel_size) else None
-    if model.pixel_size and known and not 1 / _SAME_PIXEL_SIZE < known / model.pixel_size < _SAME_PIXEL_SIZE:
+    if model.pixel_size and known and not is_same_pixel_size(known, model.pixel_size):
         reason = f"The model is for {model.pixel_size:.3g} µm a pixel, and would misread this slide's {known:.3g}."
         remedy = "Train one at this pixel size, or distil it to a colour map, which suits any."
         yield Finding(Verdict.HOLD, "model_pixel_size", f"{reason} {remedy}")
     elif model.pixel_size and not known:
         reason = f"The model is for {model.pixel_size:.3g} µm a pixel, and this slide's pixel size is unknown."
         yield Finding(Verdict.REVIEW, "model_pixel_size", f"{reason} Give it with --source-mpp.")
+    if failed := [check.name for check in model.gate if not check.passed]:
+        reason = f"The model failed its gate ({', '.join(failed)})."
+        yield Finding(Verdict.REVIEW, "model_failed_gate", f"{reason} Compare the result with the original.")
     if sample.has_tissue and is_unlike(sample, model.source):
         reason = "The slide's colours are unlike those of the lab that the model was trained on."
         yield Finding(Verdict.REVIEW, "unlike_source_lab", f"{reason} Check that this is the right model for it.")
@@ -40,16 +41,10 @@ def is_unlike(sample: Sample, lab: Look) -> bool:
 
 def unlikeness(sample: Sample, lab: Look) -> float:
     """How far a slide's tissue is from a lab's, in units of how far that lab's slides are from each other."""
-    usual = _traits(lab.slide_colors)
+    usual = traits(lab.slide_colors)
     # A few slides say little about a lab's range, so they are pooled with two of the usual spread.
-    spread = np.sqrt((len(usual) * usual.var(axis=0) + 2 * _USUAL_SPREAD**2) / (len(usual) + 1))
-    return float(np.linalg.norm((_traits(sample.density.mean(axis=0)) - usual.mean(axis=0)) / spread))
-
-
-def _traits(density: Floats) -> Floats:
-    """Hue and strength of mean optical densities: the logs of red over green, blue over green, and green."""
-    red, green, blue = np.log(np.maximum(density, 0.01)).T
-    return np.stack([(red - green) / 2, (blue - green) / 2, green], axis=-1)
+    spread = np.sqrt((len(usual) * usual.var(axis=0) + 2 * USUAL_SPREAD**2) / (len(usual) + 1))
+    return float(np.linalg.norm((traits(mean_density(sample, lab.glass_of(sample))) - usual.mean(axis=0)) / spread))
 
 
 def check_structure(lost: Collection[Region], tissue_pixels: float) -> Iterator[Finding]:

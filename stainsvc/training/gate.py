@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from stainsvc.base.arrays import Floats, Pixels, to_levels
 from stainsvc.color.colormap import GlassMap
 from stainsvc.color.density import to_density
 from stainsvc.color.lab import to_lab
-from stainsvc.color.stains import unit
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import GateCheck, Model
 from stainsvc.methods.tiling import TileTransform
@@ -73,8 +73,8 @@ def with_gate(model: Model, lab: Lab, run: Run, scores: Mapping[str, float] | No
     for check in gate:
         if not check.passed:
             run.warn(f"The model fails the gate's check '{check.name}'. {check.meaning} The limit is {check.limit:g}.")
-    measured = {"distance_before": start, "distance_after": end, "structure_kept": np.mean(worst[_STRUCTURE])}
-    rounded = {name: round(float(value), 4) for name, value in {**measured, **(scores or {})}.items()}
+    measured = {"distance_before": start, "distance_after": end, "structure_kept": fmean(worst[_STRUCTURE])}
+    rounded = {name: round(value, 4) for name, value in {**measured, **(scores or {})}.items()}
     return model.model_copy(update={"gate": gate, "scores": rounded})
 
 
@@ -83,7 +83,7 @@ def color_distance(first: Pixels, second: Pixels) -> float:
 
     It is scaled so that two sets that differ by a shift are that far apart.
     """
-    axes = unit(np.random.RandomState(0).standard_normal((16, 3)))
+    axes = np.linalg.qr(np.random.RandomState(0).standard_normal((5, 3, 3))).Q.reshape(-1, 3)
     ranks = np.linspace(0.01, 0.99, 50)
     one, other = (
         np.quantile(axes @ to_lab(pixels[:: len(pixels) // _PIXELS + 1]).T, ranks, axis=1) for pixels in (first, second)
@@ -149,7 +149,7 @@ def _check_seams(trial: Trial, model: Model) -> GateCheck:
 def _glass_tile(trial: Trial) -> Pixels:
     """With the slide's own noise, if it shows any glass."""
     if len(trial.lab.pooled.glass_pixels):
-        return trial.lab.glass_tiles(1, TILE_SIDE, seed=0)[0].copy()
+        return trial.lab.glass_tiles(1, TILE_SIDE, seed=0).squeeze(axis=0)
     return to_levels(np.full((TILE_SIDE, TILE_SIDE, 3), trial.glass))
 
 
