@@ -149,5 +149,5 @@ def add_scores(connection: Connection, stored: StoredModel, dataset: str, scores
 
 def evaluations_of(connection: Connection, stored: StoredModel) -> list[Evaluation]:
     """Oldest first."""
-    query = select(model_scores.c[*Evaluation.__annotations__]).where(model_scores.c.digest == stored.digest)
+    query = select(*(model_scores.c[name] for name in Evaluation.__annotations__)).filter_by(digest=stored.digest)
     return [Evaluation(**row) for row in connection.execute(query.order_by(model_scores.c.id)).mappings()]

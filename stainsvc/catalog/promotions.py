@@ -80,9 +80,10 @@ def roll_back(connection: Connection, pair: Pair, actor: str) -> Promotion:
     undone = current_model(connection, pair)
     earlier = {each.id: each for each in history(connection, *pair)}
     step = earlier[max(earlier)]
-    while step.previous_id and (reference := (step := earlier[step.previous_id]).model):
-        stored = models.versions.find(connection, reference, retired_too=True)
-        if not stored.retired_at and stored.id != undone.id:
+    while step.previous_id:
+        step = earlier[step.previous_id]
+        stored = models.versions.find(connection, step.model, retired_too=True) if step.model else None
+        if stored and not stored.retired_at and stored.id != undone.id:
             return _add(connection, pair, stored, "rolled_back", step.previous_id, actor)
     return _add(connection, pair, None, "rolled_back", None, actor)
 

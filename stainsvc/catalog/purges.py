@@ -15,7 +15,7 @@ from sqlalchemy import delete, or_, select, update
 
 from stainsvc.base.choices import State
 from stainsvc.base.errors import ConflictError, NotFoundError, UnavailableError
-from stainsvc.catalog import events, jobs
+from stainsvc.catalog import events, jobs, models
 from stainsvc.catalog import tables as t
 from stainsvc.catalog.database import Catalog, Connection, now
 from stainsvc.catalog.jobs import JOB_ROWS, MAX_ID, JobRecord, to_record
@@ -39,6 +39,10 @@ class Holdings:
     stamp: str | None
     jobs: list[JobRecord]
     names: list[OutputName]
+    models: list[str]
+    """NAME@VERSION of those that were trained on it."""
+    model_pages: list[Location]
+    """Which may show its tissue."""
 
 
 def slide_with_key(connection: Connection, key: str) -> int | None:
@@ -49,12 +53,17 @@ def holdings(connection: Connection, slide_id: int) -> Holdings:
     slide = _slide(connection, slide_id)
     job_rows = connection.execute(JOB_ROWS.where(t.jobs.c.slide_id == slide_id).order_by(t.jobs.c.id)).mappings().all()
     names = connection.execute(select(t.output_names).filter_by(slide_id=slide_id).order_by("output_path"))
+    trained = models.trained_on(connection, {row["fingerprint"] for row in job_rows} - {None})
+    references = [stored.reference for stored in trained]
+    pages = select(t.jobs.c.output_root, t.jobs.c.report_path).filter_by(slide_id=None)
     return Holdings(
         slide_id=slide_id,
         slide=Location(slide.root, slide.path) if slide.path else None,
         stamp=slide.stamp,
         jobs=[to_record(row) for row in job_rows],
         names=[OutputName(*row) for row in names],
+        models=references,
+        model_pages=[Location(*row) for row in connection.execute(pages.where(t.jobs.c.trained.in_(references)))],
     )
 
 

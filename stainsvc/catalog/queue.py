@@ -201,13 +201,16 @@ def warn(connection: Connection, lease: Lease, warnings: Sequence[str]) -> None:
     jobs.change(connection, check(connection, lease).id, reasons=[storable(warning) for warning in warnings])
 
 
-def end_training(connection: Connection, lease: Lease, model: str, verdict: Verdict) -> None:
+def end_training(connection: Connection, lease: Lease, model: str, verdict: Verdict, page: Location) -> None:
     """In the transaction that adds the model, which a lost lease thus undoes."""
     end_job(connection, lease, State.DONE)
-    jobs.change(connection, lease.job_id, trained=model, verdict=verdict, software=SOFTWARE)
+    outcome = {"trained": model, "verdict": verdict, "output_root": page.root, "report_path": page.path}
+    jobs.change(connection, lease.job_id, **outcome, software=SOFTWARE)
 
 
-def _most_urgent(connection: Connection, is_free: ColumnElement[bool], *, uses_gpu: bool) -> Row[Any] | None:
+def _most_urgent(
+    connection: Connection, is_free: ColumnElement[bool], *, uses_gpu: bool
+) -> Row[Any, Any, Any, Any] | None:
     """Such rows compare by urgency."""
     order = parts.c.rank, parts.c.job_id, parts.c.number
     query = select(*order, parts.c.id).where(is_free, parts.c.uses_gpu == uses_gpu).order_by(*order)

@@ -23,7 +23,8 @@ app = Typer(no_args_is_help=True, help="Lab-to-lab models, and which is current 
 _Name = Annotated[str, Argument(metavar="NAME", help="Letters, digits, '_' and '-'.")]
 _SOURCE_LAB = Option(metavar="LAB", help="The lab whose slides it takes.")
 _TARGET_LAB = Option(metavar="LAB", help="The lab whose look it gives them.")
-_SourceLab, _TargetLab = Annotated[str | None, _SOURCE_LAB], Annotated[str | None, _TARGET_LAB]
+_SourceLab = Annotated[str | None, _SOURCE_LAB]
+_TargetLab = Annotated[str | None, _TARGET_LAB]
 
 
 @app.command()

@@ -12,7 +12,7 @@ from pathlib import Path
 from stainsvc.base.errors import describe, one_line
 from stainsvc.base.files import write_flushed
 from stainsvc.base.units import format_bytes
-from stainsvc.methods.registry import list_plugins
+from stainsvc.methods.registry import AUGMENTERS, list_plugins
 from stainsvc.service.config import Config
 from stainsvc.service.findings import Finding, Status
 from stainsvc.service.home import TOKEN_FILE
@@ -85,7 +85,7 @@ def check_plugins() -> Iterator[Finding]:
         yield Finding("plugins", Status.OK, ", ".join(working))
     elif not plugins:
         yield Finding("plugins", Status.FAILED, "No method is installed. Install stainsvc again.")
-    for plugin in plugins:
+    for plugin in [*plugins, *list_plugins(AUGMENTERS)]:
         if plugin.problem:
             message = f"'{plugin.name}' did not load ({plugin.problem}). Repair or uninstall {plugin.package}."
             yield Finding("plugins", Status.FAILED, message)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from stainsvc.base.errors import NotFoundError, OutputError, UnavailableError, describe
 from stainsvc.base.files import flush_folder, rename
-from stainsvc.catalog import models, outputs, purges
+from stainsvc.catalog import outputs, purges
 from stainsvc.catalog.database import storable
 from stainsvc.catalog.purges import Holdings, PublishingError
 from stainsvc.service.context import Service
@@ -85,9 +85,7 @@ def finish_purge(service: Service, slide_id: int) -> Purged:
         _remove(remains)
     with service.catalog.writing() as connection:
         purges.finish(connection, slide_id)
-    with service.catalog.reading() as connection:
-        trained = models.trained_on(connection, {job.fingerprint for job in held.jobs if job.fingerprint})
-    return Purged(list(remains.ours), remains.kept, [stored.reference for stored in trained])
+    return Purged(list(remains.ours), remains.kept, held.models)
 
 
 def _clear_staging(service: Service, job_ids: set[int]) -> None:

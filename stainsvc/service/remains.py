@@ -16,6 +16,7 @@ from stainsvc.qc.pages.table import is_our_table
 from stainsvc.qc.report import SUFFIX, Report
 from stainsvc.service.context import Service
 from stainsvc.service.tracing import provenance_of, routes_of
+from stainsvc.training.page import is_model_page
 
 
 @dataclass
@@ -59,6 +60,9 @@ def find_remains(service: Service, held: Holdings) -> Remains:
         remains.ours |= dict.fromkeys(_pages_naming(service, report), tomb)
         remains.tombs.append(tomb)
         remains.subfolders += [parent for parent in report_path.parents if folder in parent.parents]
+    for page in map(service.storage.path_of, held.model_pages):
+        if is_model_page(page):
+            remains.ours[page] = page  # a file needs no tomb
     return remains
 
 

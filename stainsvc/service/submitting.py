@@ -157,11 +157,12 @@ def _new_job(service: Service, submission: Submission, route: Route, actor: str)
         raise InputError(given, "is a folder, not a slide", "Submit the slides in it.")
     slide = storage.locate_source(source.path)
     key, digest = key_and_digest(service, submission, actor)
+    suffix = submission.framing.name_suffix if submission.framing else ""
     return NewJob(
         slide=slide,
         slide_key=service.catalog.key_for(*slide),
         stamp=stamp,
-        name=str(PurePosixPath(slide.path).parent / source.name),
+        name=f"{PurePosixPath(slide.path).parent / source.name}{suffix}",
         request=Request(route=route).model_dump(mode="json"),
         uses_gpu=route.uses_gpu,
         priority=submission.priority,

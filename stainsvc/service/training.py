@@ -53,11 +53,11 @@ def submit_training(service: Service, submission: TrainingSubmission, actor: str
     if source == target:
         raise UsageError("The source and the target are the same folder. Give one for each lab.")
     order = submission.model_dump(include=set(TrainingOrder.model_fields)) | {"preset": training.preset}
-    output = locate_output(service, service.config.output_folder)
+    folders = {"source": source, "target": target, "output": locate_output(service, service.config.output_folder)}
     key, digest = key_and_digest(service, submission, actor)
     new = NewJob(
         name=submission.name,
-        request=TrainingRequest(**order, source=source, target=target, output=output).model_dump(mode="json"),
+        request=TrainingRequest.model_validate(order | folders).model_dump(mode="json"),
         uses_gpu=find_method(submission.method).uses_gpu,
         priority=submission.priority,
         lab=submission.source_lab,

@@ -67,7 +67,7 @@ class Job(View):
     output: str | None
     """An absolute path on the server, once the job is done."""
     report: str | None
-    """Likewise, of the QC report."""
+    """Likewise, of the QC report, or of a training job's page."""
     model: str | None
     """NAME@VERSION of the model that it is pinned to, or that it has trained."""
     verdict: Verdict | None

@@ -63,7 +63,7 @@ class Redis:
 class Postgres:
     def __init__(self):
         self.port = free_port()
-        self._numbers = itertools.count()
+        self._numbers, self._reused = itertools.count(), None
         self._user = {"user": "postgres"} if hasattr(os, "geteuid") and os.geteuid() == 0 else {}  # it refuses root
         program("initdb")
         self._folder = Path(tempfile.mkdtemp(prefix="stainsvc-postgres-"))
@@ -86,6 +86,17 @@ class Postgres:
         name = f"catalog{next(self._numbers)}"
         self._run("createdb", "--host=127.0.0.1", f"--port={self.port}", "--username=test", name)
         return f"postgresql://test@127.0.0.1:{self.port}/{name}"
+
+    def emptied_database(self):
+        """Always the same one. A new one would be some 300 files to copy, and later to remove."""
+        import psycopg
+
+        self._reused = self._reused or self.new_database()
+        with psycopg.connect(self._reused) as connection:
+            others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            connection.execute(f"SELECT pg_terminate_backend(pid) {others}")
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        return self._reused
 
     def _run(self, name, *arguments):
         subprocess.run(

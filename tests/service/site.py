@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import psutil
+import pytest
 
 from stainsvc.catalog import jobs, workers
 from stainsvc.service.config import FILE_NAME, load_config
@@ -12,6 +13,9 @@ from stainsvc.service.context import Service
 from stainsvc.service.submitting import Submission, submit
 from tests.command import command_line
 from tests.service.servers import free_port, wait_for
+
+embedded_only = pytest.mark.parametrize("site", ["embedded"], indirect=True)
+servers_only = pytest.mark.parametrize("site", ["servers"], indirect=True)
 
 
 class Site:

@@ -55,7 +55,7 @@ def test_each_fault_is_a_line_with_its_remedy(site, monkeypatch):
     site.out.touch()
     (site.home / "token").touch()
     (site.home / "token").chmod(0o644)
-    monkeypatch.setattr(host_checks, "list_plugins", lambda: [Plugin("odd", "odd 1.0", None, "ImportError")])
+    monkeypatch.setattr(host_checks, "list_plugins", lambda *_: [Plugin("odd", "odd 1.0", None, "ImportError")])
     remedies = {"workers": "one release", "root": "Mount it", "output": "permissions", "plugins": "uninstall odd 1.0"}
     remedies |= {} if sys.platform == "win32" else {"token": "chmod 600"}
     found = problems(site.home)

@@ -1,4 +1,4 @@
-"""Real worker processes, on both set-ups."""
+"""Workers: as real processes where that matters, and on both set-ups where those differ."""
 
 import os
 import signal
@@ -14,8 +14,9 @@ from stainsvc.base.choices import State
 from stainsvc.catalog import events, jobs, templates
 from stainsvc.slides.synthetic import write_slide
 from tests.scans import LAB_A, LAB_B, all_bytes, scan
+from tests.service.operating import finished, work
 from tests.service.servers import Redis, wait_for
-from tests.service.site import Site
+from tests.service.site import Site, embedded_only, servers_only
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -55,9 +56,8 @@ def test_parts_give_the_commands_bytes_and_other_recipes_get_other_names(site, w
     template = stainsvc.Template.create([scan(section, LAB_B)])
     with site.service.catalog.writing() as connection:
         templates.add(connection, "lab-b", template, {}, "test")
-    site.start_workers(2)
     orders = [{}, {"format": "tiff", "method": "reinhard"}, {"format": "png", "target_mpp": 1}, {}]
-    done = [site.ended(site.submit(wide, template="lab-b", **order)) for order in orders]
+    done = [finished(site, wide, template="lab-b", **order) for order in orders]
     for index, (job, order) in enumerate(zip(done, orders, strict=True)):
         expected = stainsvc.normalize(wide, tmp_path / str(index), template=template, **order)
         assert (job.state, job.verdict, job.progress, job.error) == ("done", "pass", 1, None)
@@ -66,9 +66,9 @@ def test_parts_give_the_commands_bytes_and_other_recipes_get_other_names(site, w
     assert sum(event.detail.get("step") == "render" for event in history(site, done[0].id)) == 3
     settles_to(site, *{place.path for job in done for place in (job.output, job.report)})
     assert len(list(site.out.iterdir())) == 6
-    assert "wide" not in site.log.read_text()
 
 
+@servers_only
 def test_one_slide_spreads_over_workers_that_mount_its_root_elsewhere(site, wide, awkward, tmp_path):
     site.configure(part_megapixels=1)
     job_id = site.submit(wide, **slow(0.5))
@@ -76,6 +76,7 @@ def test_one_slide_spreads_over_workers_that_mount_its_root_elsewhere(site, wide
     site.start_workers(2, "--root", f"slides={tmp_path / 'mounted'}", "--threads", 1)
     assert site.ended(job_id).state == "done"
     assert len({event.actor for event in history(site, job_id) if event.detail.get("step") == "render"}) == 2
+    assert "wide" not in site.log.read_text()
 
 
 def test_priority_hold_release_failure_and_retry(site, small, section):
@@ -86,7 +87,7 @@ def test_priority_hold_release_failure_and_retry(site, small, section):
         site.submit(site.slides / f"{name}.svs", priority=rank)
         for rank, name in enumerate(["small", "broken", "blank"])
     ]
-    site.start_workers()
+    work(site)
     done, failed, held = map(site.ended, ids)
     assert held.started_at < failed.started_at < done.started_at
     assert (site.out / "small.ome.zarr").read_text() == "someone else's"
@@ -102,11 +103,13 @@ def test_priority_hold_release_failure_and_retry(site, small, section):
     (site.slides / "broken.svs").write_bytes(small.read_bytes())
     act(site, jobs.retry, failed.id)
     act(site, jobs.release, held.id)
+    work(site)
     assert (site.ended(failed.id).state, site.job(failed.id).error) == ("done", None)
     assert (site.ended(held.id).state, site.job(held.id).verdict) == ("done", "hold")
     assert site.path(site.job(held.id).output).is_dir()
 
 
+@servers_only
 def test_cancelling_and_shutting_down_stop_a_running_part(site, wide, awkward):
     supervisor = site.start_workers(1, "--threads", 1)
     cancelled = site.submit(wide, **slow(0.4))
@@ -127,6 +130,7 @@ def test_cancelling_and_shutting_down_stop_a_running_part(site, wide, awkward):
 
 
 @posix_only
+@embedded_only
 def test_a_crash_or_a_hang_fails_one_job_with_its_reason(site, small, awkward):
     site.configure(stall_seconds=2)
     crashing = site.submit(small, method="awkward", options={"crash": True})
@@ -155,6 +159,7 @@ def test_a_worker_frozen_past_its_lease_spoils_nothing(site, wide, awkward):
     assert [event.action for event in history(site, job_id)] == ["submitted", "started", "part_lost", "done"]
 
 
+@embedded_only
 def test_a_job_waits_for_a_share_that_is_away_and_fails_if_its_slide_changes(site, wide, awkward, tmp_path):
     job_id = site.submit(wide, **slow(0.1))
     site.slides.rename(tmp_path / "away")
@@ -173,7 +178,7 @@ def test_a_job_waits_for_a_share_that_is_away_and_fails_if_its_slide_changes(sit
 def test_a_link_that_is_turned_outside_after_submitting_is_not_followed(site, small, tmp_path):
     job_id = site.submit(small)
     small.symlink_to(small.rename(tmp_path / "secret.svs"))
-    site.start_workers()
+    work(site)
     assert "outside the storage roots" in site.ended(job_id).error
 
 

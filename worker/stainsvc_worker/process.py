@@ -61,6 +61,7 @@ def main() -> None:
             log("worker_started", worker=facts.name, threads=facts.threads, device=facts.device)
             alone = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
             app.Worker(hostname=facts.name, pool="solo", concurrency=1, quiet=True, **alone).start()
+            worker.wait_until_idle()
 
 
 def _stop_at_end_of_input(lifeline: int, pulse: Pulse) -> None:

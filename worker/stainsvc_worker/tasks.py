@@ -1,6 +1,7 @@
 """The one task: claim parts and do them, until none is free."""
 
 import logging
+import os
 import threading
 import time
 from contextlib import suppress
@@ -52,6 +53,11 @@ class Worker:
                     self._work_on(lease)
                     clear_spent_staging(self._service)
 
+    def wait_until_idle(self) -> None:
+        """Celery does not wait for a part that was taken unasked."""
+        with self._looking:
+            pass
+
     def _work_on(self, lease: Lease) -> None:
         started = time.perf_counter()
         self._service.reload_roots()
@@ -102,4 +108,6 @@ class Worker:
         write(end)
         if state is State.FAILED:
             log("job_failed", logging.WARNING, job=lease.job_id, error=error.__cause__ or error)
+            if self._pulse.facts.has_gpu and "CUDA" in str(error):
+                os._exit(1)  # such a fault outlasts the job, and would fail every later one; the supervisor restarts us
         return state

@@ -5,9 +5,11 @@ A worker that was given up for dead, and wakes, can only put there a whole check
 """
 
 from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
 
 from stainsvc.base.choices import Verdict
 from stainsvc.base.errors import StainsvcError, UnavailableError
+from stainsvc.base.staging import publish
 from stainsvc.catalog import models, queue
 from stainsvc.catalog.database import Connection
 from stainsvc.catalog.jobs import JobRecord
@@ -21,6 +23,7 @@ from stainsvc.service.context import Service
 from stainsvc.service.submitting import check_source
 from stainsvc.service.training import TrainingRequest
 from stainsvc.slides.sources import find_sources
+from stainsvc.training.page import write_page
 from stainsvc.training.train import Training
 from stainsvc_worker.attempt import Attempt
 from stainsvc_worker.pulse import Pulse
@@ -41,9 +44,13 @@ class TrainingAttempt(Attempt):
         with self._pulse.computing():
             source = self._gather(request.source, request.source_mpp)
             target = self._gather(request.target, request.target_mpp)
-            folder = self._make_staging()
+            folder = self._make_staging() / training.key(source, target)  # the slides may have changed since
+            folder.mkdir(exist_ok=True)
             run = Run(device=self._device, threads=self._threads, folder=folder, report=self._report, warn=self._warn)
-            self._store(training.run(source, target, run))
+            model = training.run(source, target, run)
+            # Without the warnings, which name slides.
+            write_page(draft := folder / self._lease.token / f"{request.name}.html", model, source, target, [], run)
+            self._store(model, draft)
 
     def diagnose(self, error: Exception) -> StainsvcError:
         storage, request = self._service.storage, self._request
@@ -76,16 +83,20 @@ class TrainingAttempt(Attempt):
             self._warnings.append(message)
             self._pulse.write(lambda connection: queue.warn(connection, self._lease, self._warnings))
 
-    def _store(self, model: Model) -> None:
+    def _store(self, model: Model, draft: Path) -> None:
         request, content = self._request, model.to_bytes()
         failures = [check.meaning for check in model.gate if not check.passed]
         verdict = Verdict.PASS if model.passes_gate else Verdict.REVIEW
+        name = f"model-{request.name}-{self._service.uid}-{self.record.id}.html"
+        page = self._output._replace(path=str(PurePosixPath(self._output.path, name)))
+        self._pulse.advance(0)  # a last look, so that a cancelled job leaves no page
+        publish(draft, self._service.storage.path_of(page), spare=draft.with_name("replaced"))
 
         def store(connection: Connection) -> None:
             provenance, actor = {"job": self.record.id}, self.record.submitted_by
             stored = models.add(connection, request.name, model, content, request.pair(), provenance, actor)
             problem = [f"The model {stored.gate_problem}, so it cannot become current."] if stored.gate_problem else []
             queue.warn(connection, self._lease, problem + failures + self._warnings)
-            queue.end_training(connection, self._lease, stored.reference, verdict)
+            queue.end_training(connection, self._lease, stored.reference, verdict, page)
 
         self._pulse.write(store)

@@ -22,6 +22,12 @@ class Plugin(View):
     """The JSON schema of each."""
     error: str | None
     """Why it did not load."""
+    kind: str
+    """method or augmenter."""
+    needs_model: bool
+    training_options: dict[str, Any] | None
+    """Null unless it can be trained."""
+    presets: dict[str, dict[str, Any]]
 
 
 class Lab(View):
@@ -31,8 +37,9 @@ class Lab(View):
 
 @router.get("/plugins")
 def list_plugins() -> Page[Plugin]:
-    """The methods that are installed on the server."""
-    return Page(items=[Plugin(**plugin.facts()) for plugin in registry.list_plugins()])
+    """The methods and augmenters that are installed on the server."""
+    plugins = [*registry.list_plugins(), *registry.list_plugins(registry.AUGMENTERS)]
+    return Page(items=[Plugin(**plugin.details()) for plugin in plugins])
 
 
 @router.get("/workers")
@@ -51,6 +58,6 @@ def list_watches(service: TheService) -> Page[WatchRecord]:
 
 @router.get("/labs")
 def list_labs(service: TheService) -> Page[Lab]:
-    """Each that a job has named."""
+    """Each that a job or a model has named."""
     with service.catalog.reading() as connection:
         return Page(items=[Lab(name=name, scanners=each) for name, each in places.list_labs(connection).items()])

@@ -55,7 +55,7 @@ def show_report(job_id: int, service: TheService) -> Response:
     """The QC report of a job that is done or held, with its pictures."""
     with service.catalog.reading() as connection:
         job = jobs.get(connection, job_id)
-    if job.report is None:
+    if job.report is None or job.is_training:
         cause = "trains a model" if job.is_training else f"is {job.state}" if job.slide else "was purged"
         raise NotFoundError(f"Job {job_id} has no QC report: it {cause}.")
     try:
