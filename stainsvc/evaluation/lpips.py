@@ -69,7 +69,8 @@ def _download() -> Path:
 def _read_backbone(path: Path) -> dict[str, torch.Tensor]:
     """Only the convolutions, which are a tenth of the file."""
     remedy = f"Use {BACKBONE_FILE} from huggingface.co/{HUB_BACKBONE}."
-    shapes, before = {}, 3
+    shapes: dict[str, list[int]] = {}
+    before = 3
     for layers, channels in _STAGES.items():
         for layer in layers:
             shapes |= {f"features.{layer}.weight": [channels, before, 3, 3], f"features.{layer}.bias": [channels]}

@@ -27,7 +27,7 @@ MEASURES = {
     "nmi_cv": Measure("NMI CV", COHORT, False, 3),
     "structure": Measure("Structure kept", COHORT, True, 3),
     "seconds": Measure("Seconds", COHORT, None, 2),
-    "restained_distance": Measure("Distance apart", RESTAINED, False, 2),
+    "restained_distance": Measure("Copies' distance", RESTAINED, False, 2),
     "restained_structure": Measure("Copies' structure kept", RESTAINED, True, 3),
-    "restained_contrast": Measure("Contrast", RESTAINED, None, 1),
+    "restained_contrast": Measure("Copies' contrast", RESTAINED, None, 1),
 }

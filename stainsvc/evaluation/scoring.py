@@ -14,7 +14,7 @@ from stainsvc.base.threads import ordered_map
 from stainsvc.evaluation.fsim import fsim
 from stainsvc.evaluation.results import BLUR, NOTHING, Example, Score
 from stainsvc.evaluation.settings import Settings
-from stainsvc.evaluation.similarity import psnr, ssim
+from stainsvc.evaluation.similarity import psnr, squared_error, ssim
 from stainsvc.evaluation.specimen import Specimen, open_specimen
 from stainsvc.evaluation.subjects import Subject
 from stainsvc.evaluation.treatments import Treatment, blurred, normalized, unchanged
@@ -93,19 +93,19 @@ class Scorer:
         return tiles, facts
 
     def _against_targets(self, targets: list[Pixels], rows: list[list[Pixels]]) -> dict[str, list[float]]:
-        """By measure, each row's mean over tiles."""
+        """By measure, each row's mean over the tiles' area."""
 
-        def means(metric: Metric, most: int, threads: int) -> list[float]:
+        def means(metric: Metric, most: int = len(targets), threads: int = self.settings.threads) -> list[float]:
             count = min(most, len(targets))
             chosen = [(2 * step + 1) * len(targets) // (2 * count) for step in range(count)]
             by_tile = ordered_map(lambda tile: metric(targets[tile], [row[tile] for row in rows]), chosen, threads)
-            return [float(each) for each in np.mean(list(by_tile), axis=0)]
+            return list(map(float, np.average(list(by_tile), 0, [targets[tile].size for tile in chosen])))
 
         if not targets:
             return {}
-        metrics: dict[str, Metric] = {"psnr": partial(_each, psnr), "ssim": partial(_each, ssim), "fsim": fsim}
-        values = {name: means(metric, len(targets), self.settings.threads) for name, metric in metrics.items()}
-        return values | ({"lpips": means(self.lpips, self.settings.lpips_tiles, 1)} if self.lpips else {})
+        errors = means(partial(_each, squared_error))
+        values = {"psnr": list(map(psnr, errors)), "ssim": means(partial(_each, ssim)), "fsim": means(fsim)}
+        return values | ({"lpips": means(self.lpips, self.settings.lpips_tiles, threads=1)} if self.lpips else {})
 
 
 def _each(metric: Callable[[Pixels, Pixels], float], reference: Pixels, pictures: Sequence[Pixels]) -> list[float]:

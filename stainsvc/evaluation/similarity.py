@@ -12,9 +12,12 @@ _WINDOW = 7
 _STEADY_MEAN, _STEADY_VARIANCE = (0.01 * 255) ** 2, (0.03 * 255) ** 2
 
 
-def psnr(first: Pixels, second: Pixels) -> float:
-    """In dB, with a peak of 255."""
-    error = np.square(first.astype(float) - second).mean()
+def squared_error(first: Pixels, second: Pixels) -> float:
+    return float(np.square(first.astype(float) - second).mean())
+
+
+def psnr(error: float) -> float:
+    """In dB with a peak of 255, from the mean squared error of all of an image's tiles."""
     return min(float(10 * np.log10(255**2 / error)), MOST_PSNR) if error else MOST_PSNR
 
 

@@ -38,7 +38,9 @@ def summary_tables(evaluation: Evaluation) -> Iterator[Table]:
         ]
         tests = [evaluation.comparisons.get(name) for name in names]
         if any(tests):
-            rows.append(["Friedman's p", *(p_text(test and test.friedman_p) for test in tests), *("" for _ in counts)])
+            rows.append(
+                ["Friedman's p", *(p_text(test.friedman_p if test else None) for test in tests), *("" for _ in counts)]
+            )
         yield Table(group, ["Method", *map(heading, names), *map(str.capitalize, counts)], rows)
 
 

@@ -23,7 +23,7 @@ MAX_SCALE = 5
 
 _WHITE = (255.0, 255.0, 255.0)
 _PROBES = 24
-_LEAST_CORRELATION = 0.35  # of fine detail. Other tissue stays under 0.2, and a blurred scan of the same is over 0.5
+_LEAST_CORRELATION = 0.35  # of fine detail. Other tissue reaches about 0.1, and a blurred scan of the same 0.5
 _LEAST_DETAIL = 2.0  # levels; the noise of bare glass is less
 _LEAST_REACH, _MOST_REACH = 16, 384  # pixels
 _FILL_WIDTH = 16  # pixels; an image that was aligned before has a rim of pure white where it had no data
