@@ -23,11 +23,11 @@ _NOT_USED = """dask dask.array joblib matplotlib matplotlib.pyplot pandas reques
 shapely.geometry sklearn sklearn.decomposition tiatoolbox.annotation.storage tqdm tqdm.auto tqdm.dask yaml"""
 
 
-def normalize_with(library, algorithm, reference, rgb, backend="numpy"):
+def normalize_with(library, algorithm, reference, rgb):
     """As each library's own documentation has it. They write to their inputs, and so get copies."""
     reference, rgb = reference.copy(), rgb.copy()
-    if library == "torchstain":
-        return _torchstain(algorithm, reference, rgb, backend)
+    if library.startswith("torchstain"):
+        return _torchstain(algorithm, reference, rgb, backend=library.partition("-")[2] or "numpy")
     if library == "tiatoolbox":
         normalizer = _load("tiatoolbox.tools.stainnorm").get_normalizer(algorithm)
     elif algorithm == "macenko":

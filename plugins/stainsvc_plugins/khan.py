@@ -10,13 +10,14 @@ from pydantic import Field
 from stainsvc.base.arrays import Floats, Triple, mix
 from stainsvc.base.records import Array
 from stainsvc.color.colormap import ColorMap
-from stainsvc.color.curves import GRID, ONSET, bounded, changes
+from stainsvc.color.curves import GRID, bounded, changes
 from stainsvc.color.darkening import boldest_darkening
 from stainsvc.color.density import from_density, to_density
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.staining import measure_staining
-from stainsvc.color.stains import DAB, angle_between, concentrations, spread_apart, unit
+from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit
 from stainsvc.color.tissue import Stain, TissueColors
+from stainsvc.color.transfer import restain
 from stainsvc.methods.normalizer import Normalizer
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
@@ -24,7 +25,6 @@ from stainsvc.slides.sample import Sample
 _PIXELS = 20_000
 _PURE = 0.7  # the share of one stain from which a pixel is an example of its class
 _EXAMPLES = (3, 15)  # the least and the most percent of the pixels that are
-_LEAST_BROWN = 20  # degrees from DAB; a class that is further off is noise in the counterstain's hue
 _SURE = 0.75  # the probability from which a pixel is labelled
 _FEWEST = 20  # pixels in a class
 _KNOTS = (5, 50, 95)  # percentiles
@@ -46,10 +46,7 @@ class SplineTransfer(ColorMap):
         amounts = concentrations(density, self.source_stains)
         residual = density - mix(amounts, self.source_stains)
         stained = mix(amounts + changes(self.curves, amounts), self.target_stains)
-        change = stained + self.residual_gain * residual - density
-        onset = np.clip(density.max(axis=1, keepdims=True) / ONSET, 0, 1) ** 2  # spares the noise on glass
-        restained = density + np.minimum(change, change * onset)
-        return from_density(np.maximum(restained, np.minimum(density, 0)), self.target_glass)
+        return restain(density, stained + self.residual_gain * residual - density, self.target_glass)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,9 +134,10 @@ def _as_levels(amounts: Floats) -> Floats:
 def _classify(colors: TissueColors, stand_ins: Floats) -> _Classes:
     """A stain that is not there has no members, and takes its row from `stand_ins`."""
     density = colors.well_stained[:_PIXELS]
-    stains = measure_staining(colors, macenko_stains, stand_ins).stains
-    if colors.lone_stain is not None:
-        return _Classes(density, np.tile(np.arange(2)[:, np.newaxis] == colors.lone_stain, len(density)), stains)
+    staining = measure_staining(colors, macenko_stains, stand_ins)
+    stains, is_there = staining.stains, ~np.isnan(staining.strengths)
+    if not is_there.all():
+        return _Classes(density, np.tile(is_there[:, np.newaxis], len(density)), stains)
     amounts = concentrations(density, stains)
     hue = amounts[:, 0] / np.maximum(amounts.sum(axis=1), 1e-6)  # the share of hematoxylin
     low = np.clip(1 - _PURE, *np.percentile(hue, _EXAMPLES))
@@ -148,10 +146,9 @@ def _classify(colors: TissueColors, stand_ins: Floats) -> _Classes:
     mixed = (hue >= low) & (hue <= high)
     likelihoods = np.array([_log_likelihood(levels, levels[each]) for each in (hue >= high, hue <= low, mixed)])
     members = likelihoods[:2] - np.logaddexp.reduce(likelihoods) > np.log(_SURE)
-    for stain in np.flatnonzero(members.sum(axis=1) >= _FEWEST):
-        stains[stain] = unit(to_density(levels[members[stain]].mean(axis=0, keepdims=True))[0])
-    if colors.stain is Stain.DAB and angle_between(stains[1], DAB) > _LEAST_BROWN:
-        members[1], stains[1] = False, stand_ins[1]
+    if colors.stain is not Stain.DAB:  # positive cells hold counterstain too, so their mean would turn DAB grey
+        for stain in np.flatnonzero(members.sum(axis=1) >= _FEWEST):
+            stains[stain] = unit(to_density(levels[members[stain]].mean(axis=0, keepdims=True))[0])
     return _Classes(density, members, stains)
 
 

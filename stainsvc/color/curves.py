@@ -8,16 +8,14 @@ STEP = 0.02
 GRID = np.arange(-75, 251) * STEP
 """The densities at which a curve is given. Beyond them it goes on at a slope of 1."""
 
-ONSET = 0.1
-"""The density from which a curve may be at its steepest. Below it lies the noise on glass."""
-
+_ONSET = 0.1  # the density from which a curve may be at its steepest; below it lies the noise on glass
 _GLASS = int(np.argmin(np.abs(GRID)))
 _SHARES = np.linspace(0.005, 0.995, 199)
 
 
 def quantiles(values: Floats) -> Floats:
     """Every half percent of (N,) values."""
-    return np.sort(values)[(_SHARES * len(values)).astype(int)]
+    return np.sort(values).take((_SHARES * len(values)).astype(np.intp))
 
 
 def matching(source: Floats, target: Floats) -> Floats:
@@ -35,7 +33,7 @@ def bounded(curves: Floats, least: float, most: float) -> Floats:
 
 
 def _follow(wanted: Floats, least: float, most: float) -> Floats:
-    onset = np.minimum(np.arange(wanted.shape[-1] - 1) * STEP / ONSET, 1)
+    onset = np.minimum(np.arange(wanted.shape[-1] - 1) * STEP / _ONSET, 1)
     flattest, steepest = (
         np.append(0, np.cumsum(min(each, 1) * max(each, 1) ** onset) * STEP) for each in (least, most)
     )
@@ -48,7 +46,7 @@ def _follow(wanted: Floats, least: float, most: float) -> Floats:
 
 def changes(curves: Floats, density: Floats) -> Floats:
     """What K curves add to the columns of (N, K) densities. On an even grid this is far faster than `np.interp`."""
-    position = np.clip((density - GRID[0]) / STEP, 0, len(GRID) - 1)
+    position: Floats = np.clip((density - GRID[0]) / STEP, 0, len(GRID) - 1)
     below = position.astype(np.intp)
     position -= below
     added = curves - GRID

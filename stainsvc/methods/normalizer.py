@@ -1,7 +1,8 @@
 """The contracts that normalizer plugins fulfil."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from stainsvc.base.records import Record
 from stainsvc.color.transform import Transform
@@ -31,6 +32,9 @@ class Method(Record):
 
     keeps_profile: ClassVar[bool] = False
     """True for a method without a template whose output is tagged with the source's ICC profile, not as sRGB."""
+
+    patch_options: ClassVar[Mapping[str, Any]] = {}
+    """Other defaults for fitting each patch alone, where one step would cost more than all the rest."""
 
     @property
     def output_suffix(self) -> str:

@@ -15,7 +15,7 @@ from stainsvc.qc import rules
 from stainsvc.qc.measures import Measures, measure
 from stainsvc.qc.model_rules import check_model_suits
 from stainsvc.slides.geometry import ceil_div
-from stainsvc.slides.sample import Sample, pool_samples, sample_slide
+from stainsvc.slides.sample import Sample, pool_samples
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.sources import Source
 
@@ -88,7 +88,7 @@ def with_shared_fit(job: Job, sources: Sequence[Source]) -> Job:
 
     def usable_sample(source: Source) -> Sample | None:
         with suppress(InputError), job.open(source) as slide:
-            sample = sample_slide(slide)
+            sample = job.sample(slide)
             held = rules.verdict_of(rules.check_input(slide, sample, job.template)) is Verdict.HOLD
             if rules.is_worth_fitting(slide, sample) and (job.settings.force or not held):
                 return sample.thinned(len(chosen))

@@ -9,7 +9,7 @@ from stainsvc.base.errors import PluginError
 from tests.other_libraries import normalize_with
 from tests.scans import LAB_A, LAB_B, TEXTBOOK, difference, jpeg, normalize_picture, real, scan
 
-every_library = pytest.mark.parametrize("library", ["torchstain", "staintools", "tiatoolbox"])
+every_library = pytest.mark.parametrize("library", ["torchstain", "torchstain-torch", "staintools", "tiatoolbox"])
 every_algorithm = pytest.mark.parametrize("algorithm", ["macenko", "reinhard"])
 
 
@@ -47,12 +47,6 @@ def test_a_patch_is_within_a_level_of_the_librarys(patches, reference, template,
         )
         assert apart.max() <= 1
         assert apart.mean() < 0.05
-
-
-@every_algorithm
-def test_so_it_is_of_torchstains_torch_backend(patches, reference, template, algorithm):
-    expected = normalize_with("torchstain", algorithm, reference, patches[1], backend="torch")
-    assert difference(replicate(patches[1], template, "torchstain", algorithm), expected).max() <= 1
 
 
 @every_library

@@ -28,7 +28,9 @@ class Replica(Normalizer):
 
     is_replica: ClassVar[bool] = True
 
-    library: Library = Field("torchstain", description="Whose result to reproduce.")
+    library: Library = Field(
+        "torchstain", description="Whose result to reproduce. Plain torchstain is its NumPy backend."
+    )
     algorithm: Literal["macenko", "reinhard"] = Field("macenko", description="Which of its normalizers.")
 
     def fit(self, sample: Sample, template: Template) -> ColorMap:

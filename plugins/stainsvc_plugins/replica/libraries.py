@@ -7,7 +7,8 @@ import numpy as np
 from stainsvc.base.arrays import Floats, Pixels
 from stainsvc.base.records import Array, Record
 
-Library = Literal["torchstain", "staintools", "tiatoolbox"]
+Library = Literal["torchstain", "torchstain-torch", "staintools", "tiatoolbox"]
+TORCHSTAIN = ("torchstain", "torchstain-torch")  # its NumPy and torch backends
 
 
 class Measured(Record):

@@ -3,7 +3,7 @@ import numpy as np
 from stainsvc.base.arrays import Floats, Pixels
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.lab import to_lab
-from stainsvc_plugins.replica.libraries import Library, Measured, convert
+from stainsvc_plugins.replica.libraries import TORCHSTAIN, Library, Measured, convert
 
 _BYTE_SCALES, _BYTE_OFFSETS = np.array([2.55, 1, 1]), np.array([0, 128, 128], np.float32)  # of OpenCV's 8-bit CIELAB
 
@@ -24,14 +24,14 @@ class ReinhardReplica(ColorMap):
         numbers = self.source.basis, self.target.scales / self.source.scales, self.target.basis
         mean, gain, new_mean = (np.asarray(each, precision) for each in numbers)
         lab = (_lab(rgb, self.library) - mean) * gain + new_mean
-        if self.library == "torchstain":
+        if self.library in TORCHSTAIN:
             return np.floor(255 * convert(lab.astype(np.float32), "LAB2RGB"), dtype=np.float64)
         as_bytes = np.clip(lab * _BYTE_SCALES.astype(precision) + _BYTE_OFFSETS, 0, 255).astype(np.uint8)
         return convert(as_bytes, "LAB2RGB").astype(np.float64)
 
 
 def _lab(rgb: Pixels | Floats, library: Library) -> Floats:
-    if library == "torchstain":
+    if library in TORCHSTAIN:
         return to_lab(rgb)
     scales = _BYTE_SCALES if library == "tiatoolbox" else _BYTE_SCALES.astype(np.float32)
     return ((convert(rgb.astype(np.uint8), "RGB2LAB") - _BYTE_OFFSETS) / scales).astype(np.float32)
