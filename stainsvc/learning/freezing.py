@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from stainsvc.base.errors import PluginError
+from stainsvc.base.errors import UsageError
 
 
 @torch.no_grad()
@@ -39,7 +39,7 @@ def fold_statistics(network: nn.Module, weights: Mapping[str, NDArray[Any]]) -> 
     for name, norm in _norms(network).items():
         statistics = weights.get(f"{name}.statistics")
         if statistics is None or statistics.shape != (2, norm.num_features) or statistics[1].min() < 0:
-            raise PluginError(f"The model has no usable statistics for '{name}'. Train it again.")
+            raise UsageError(f"The model has no usable statistics for '{name}'. Train it again.")
         mean, variance = torch.tensor(statistics, dtype=torch.float32)
         parent, _, index = name.rpartition(".")
         convolution = network.get_submodule(f"{parent}.{int(index) - 1}".lstrip("."))

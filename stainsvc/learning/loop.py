@@ -48,7 +48,7 @@ def train(options: NetworkTrainer, source: Lab, target: Lab, run: Run) -> Learne
                 weights = learner.weights(feed)
     except torch.OutOfMemoryError as error:
         raise UsageError(f"Training does not fit in the memory of {device}. Set a smaller batch or side.") from error
-    return Learned(weights, feed.pixel_size if learner.acts_on_texture else None, curves)
+    return Learned(weights, feed.pixel_size if learner.acts_on_texture else None, curves, device.type)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from stainsvc.base.errors import PluginError
+from stainsvc.base.errors import UsageError
 
 
 def to_images(pixels: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ def load_weights(network: nn.Module, weights: Mapping[str, NDArray[Any]]) -> Non
     wanted = network.state_dict()
     for name, value in wanted.items():
         if name not in weights or weights[name].shape != value.shape:
-            raise PluginError(f"The model's weights do not suit its own options, at '{name}'. Train it again.")
+            raise UsageError(f"The model's weights do not suit its own options, at '{name}'. Train it again.")
     network.load_state_dict(
         {name: torch.tensor(weights[name], dtype=wanted[name].dtype) for name in wanted}, assign=True
     )

@@ -7,7 +7,7 @@ weights, whichever region is asked for and whoever asks.
 import threading
 from abc import abstractmethod
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from stainsvc.base.arrays import Pixels, without_alpha
+from stainsvc.base.arrays import Pixels, with_alpha, without_alpha
 from stainsvc.base.compiled import kernel
 from stainsvc.base.errors import PluginError, UsageError
 from stainsvc.color.transform import Transform
@@ -97,6 +97,7 @@ class _Span(NamedTuple):
 
 
 _Tile = tuple[_Span, _Span]  # rows, then columns
+_Results = Iterable[tuple[_Tile, Future[Pixels]]]
 
 
 class Blender:
@@ -123,8 +124,12 @@ class Blender:
         rows = self._spans(region.y, region.height, self._whole.height)
         columns = self._spans(region.x, region.width, self._whole.width)
         tiles = [(row, column) for row in rows for column in columns]
+        results = zip(tiles, self._results(tiles), strict=True)
+        return self._blended(region, results) if self._tiling.overlap else _joined(region, results)
+
+    def _blended(self, region: Region, results: _Results) -> Pixels:
         total = np.zeros((region.height, region.width, 3), np.float32)
-        for (row, column), result in zip(tiles, self._results(tiles), strict=True):
+        for (row, column), result in results:
             area = _area(row, column)
             shared = area.overlap(region)
             (down, across), at = shared.within(area).slices, shared.within(region)
@@ -199,6 +204,14 @@ class Blender:
 
 def _area(row: _Span, column: _Span) -> Region:
     return Region(column.start, row.start, column.stop - column.start, row.stop - row.start)
+
+
+def _joined(region: Region, results: _Results) -> Pixels:
+    rgba = np.empty((region.height, region.width, 4), np.uint8)
+    for tile, result in results:
+        shared = _area(*tile).overlap(region)
+        rgba[shared.within(region).slices] = with_alpha(result.result()[shared.within(_area(*tile)).slices])
+    return rgba
 
 
 @kernel

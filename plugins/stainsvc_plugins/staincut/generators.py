@@ -49,16 +49,30 @@ class UNet(Generator):
         for stage, (outer, inner) in enumerate(pairwise([3, *channels])):
             is_innermost = stage == stages - 1
             encoder.append(_block(nn.Conv2d(outer, inner, 4, 2, 1), normalized=stage > 0 and not is_innermost))
-            up = nn.ConvTranspose2d(inner if is_innermost else 2 * inner, outer, 4, 2, 1)
-            decoder.append(_block(up, normalized=True) if stage else up)
+            if stage:
+                up = nn.ConvTranspose2d(inner if is_innermost else 2 * inner, outer, 4, 2, 1)
+                decoder.append(_block(up, normalized=True))
         super().__init__(encoder, channels)
         self.decoder = nn.ModuleList(reversed(decoder))
+        self.to_rgb = nn.ConvTranspose2d(2 * width, 3, 4, 2, 1)
 
     def _decode(self, images: Tensor, features: list[Tensor]) -> Tensor:
-        decoded = features.pop()
-        for layer in self.decoder:
-            decoded = torch.cat([layer(decoded), features.pop()], 1) if features else layer(decoded)
-        return decoded.float().tanh()
+        decoded = self.decoder[0](features.pop())
+        for layer in list(self.decoder)[1:]:
+            decoded = layer(torch.cat([decoded, features.pop()], 1))
+        return self._rgb_of(decoded, features.pop()).tanh()
+
+    def _rgb_of(self, decoded: Tensor, skipped: Tensor) -> Tensor:
+        """`to_rgb` of the two joined, but several times faster.
+
+        Three channels leave most of a processor's lanes idle, so each two by two pixels are computed as twelve
+        channels of an ordinary convolution. Convolving the halves apart saves copying the two largest tensors.
+        """
+        weight = self.to_rgb.weight.unflatten(3, (2, 2)).unflatten(2, (2, 2)).flip(2, 4)
+        first, second = weight.permute(1, 3, 5, 0, 2, 4).flatten(0, 2).chunk(2, 1)
+        bias = self.to_rgb.get_parameter("bias").repeat_interleave(4)
+        blocks = functional.conv2d(decoded, first, bias, padding=1).float()
+        return functional.pixel_shuffle(blocks + functional.conv2d(skipped, second, padding=1), 2)[..., 1:-1, 1:-1]
 
 
 class Correction(Generator):

@@ -58,9 +58,9 @@ class PaperLearner(CutLearner):
 class CorrectionLearner(CutLearner):
     def __init__(self, options: StainCutTrainer, source: Lab, target: Lab) -> None:
         super().__init__(options, patch_gan(options.width, halvings=2, normalized=False))
-        self._transport = learn_transport(source.pooled, target.pooled)
-        glasses = {"source_glass": source.pooled.glass, "target_glass": target.pooled.glass}
-        self.source_colors = TransportMap.model_validate(glasses | self._transport)
+        before, after = source.pooled, target.pooled
+        self._matrix = learn_transport(before, after, options.seed)["matrix"]
+        self.source_colors = TransportMap(source_glass=before.glass, target_glass=after.glass, matrix=self._matrix)
 
     def weights(self, feed: TileFeed) -> dict[str, NDArray[Any]]:
-        return weights_of(self.generator) | {TRANSPORT + name: array for name, array in self._transport.items()}
+        return weights_of(self.generator) | {TRANSPORT: self._matrix}

@@ -18,11 +18,12 @@ if TYPE_CHECKING:
     from torch import nn
 
 # A halo of twice the alignment is all that a U-Net can see, so such tiles join exactly and need no overlap.
+# For 8B that would be four times the work, and training leaves it little use for what is far, so it is blended.
 TILINGS: Mapping[GeneratorName, Tiling] = {
     "correction": Tiling(size=1032, overlap=0, halo=4),
     "4B": Tiling(size=1152, overlap=0, halo=64, alignment=32),
     "6B": Tiling(size=1536, overlap=0, halo=256, alignment=128),
-    "8B": Tiling(size=3072, overlap=256, halo=384, alignment=512),
+    "8B": Tiling(size=3072, overlap=512, halo=256, alignment=512),
 }
 PAPER_TILING = Tiling(size=512, overlap=128)
 
@@ -61,9 +62,8 @@ class StainCut(NetworkNormalizer):
         options = StainCutTrainer.from_user("The model", model.options)
         grid, transport = TILINGS[options.generator], None
         if options.generator == "correction":
-            fields = {name.removeprefix(TRANSPORT): each for name, each in model.weights.items() if TRANSPORT in name}
-            glasses = {"source_glass": model.source.glass_of(sample), "target_glass": model.target.glass}
-            transport = TransportMap.model_validate(glasses | fields)
+            glass, matrix = model.source.glass_of(sample), model.weight(TRANSPORT, (3, 3))
+            transport = TransportMap(source_glass=glass, target_glass=model.target.glass, matrix=matrix)
         elif self.statistics == "tile":
             grid = PAPER_TILING
         shape = {"generator": options.generator, "width": options.width}

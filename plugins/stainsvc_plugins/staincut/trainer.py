@@ -16,8 +16,8 @@ GeneratorName: TypeAlias = Literal["correction", "4B", "6B", "8B"]
 STAGES: Mapping[GeneratorName, int] = {"correction": 0, "4B": 5, "6B": 7, "8B": 9}
 """How often each generator halves a tile."""
 
-TRANSPORT = "transport."
-"""What the names of the transport map's weights start with."""
+TRANSPORT = "transport.matrix"
+"""Among the weights of a `correction`, the map that it corrects."""
 
 
 class StainCutTrainer(NetworkTrainer):
