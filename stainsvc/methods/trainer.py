@@ -46,6 +46,9 @@ class Trainer(Record):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named sets of option values. The first is the default."""
 
+    paired: ClassVar[bool] = False
+    """True if it learns from scans of the same glass, so that the labs' tissue need not be compared."""
+
     seed: int = Field(0, ge=0, lt=2**32, description="Decides every random choice.")
 
     @abstractmethod

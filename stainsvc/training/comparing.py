@@ -18,7 +18,7 @@ _MOST_HELD_BACK = 8
 
 
 def check_labs(source: Lab, target: Lab, run: Run) -> None:
-    """Raises UsageError if they are stained differently, and warns of what would make a poor model."""
+    """Raises UsageError if they are stained differently, and warns of slides that are left out."""
     if source.pooled.stain is not target.pooled.stain:
         raise UsageError(
             f"The source lab's slides, such as {source.members[0].source.path}, look like {source.pooled.stain}, "
@@ -30,11 +30,15 @@ def check_labs(source: Lab, target: Lab, run: Run) -> None:
         run.warn(f"{each.path} shows no stained tissue, and is left out.")
     if len(empty) > _MOST_NAMED:
         run.warn(f"{len(empty) - _MOST_NAMED:,} more show no stained tissue, and are left out.")
+
+
+def check_content(source: Lab, target: Lab, run: Run) -> None:
+    """Warns if an unpaired model would mistake a difference in tissue for one in staining."""
     ratio = _cellularity(source) / _cellularity(target)
     if not 1 / _UNLIKE_CONTENT < ratio < _UNLIKE_CONTENT:
         run.warn(
             f"The two labs' tissue differs a lot: the {'source' if ratio > 1 else 'target'}'s is about "
-            f"{max(ratio, 1 / ratio):.1f} times as rich in nuclei. An unpaired model will take that for a difference "
+            f"{max(ratio, 1 / ratio):.1f} times as rich in nuclei. The model will take that for a difference "
             "in staining, and a network may add or remove nuclei. Choose slides of the same kind of tissue."
         )
 

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from stainsvc.color.lattice import fit_lattice
-from stainsvc.evaluation.similarity import psnr
+from stainsvc.evaluation.similarity import psnr, squared_error
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import Model
 from stainsvc.methods.trainer import Run
@@ -68,7 +68,7 @@ def _losses(teacher: Model, student: Model, source: Lab, target: Lab | None, run
     trials = (try_model(model, source, _SCORED_SLIDES, _SCORED_TILES, run) for model in (teacher, student))
     for taught, learned in zip(*trials, strict=True):
         run.report(0.9, {})
-        agreement.append(psnr(taught.after, learned.transform(taught.before)))
+        agreement.append(psnr(squared_error(taught.after, learned.transform(taught.before))))
         if partners:
             try:
                 paired.append(_against_scan(taught, learned, partners[taught.lab.sources[0]]))
@@ -86,8 +86,10 @@ def _losses(teacher: Model, student: Model, source: Lab, target: Lab | None, run
 def _against_scan(taught: Trial, learned: Trial, partner: Source) -> list[float]:
     with open_slide(taught.lab.sources[0]) as first, open_slide(partner) as second:
         tiles = list(register(first, second).tiles(_TILES_OF_PAIR))
+    if not tiles:
+        raise RegistrationError(first.path, f"has no tile that is found in {second.path}", "Check the pair.")
     truth = np.concatenate([tile.target[tile.mask] for tile in tiles])
     return [
-        psnr(np.concatenate([trial.transform(tile.source)[tile.mask] for tile in tiles]), truth)
+        psnr(squared_error(np.concatenate([trial.transform(tile.source)[tile.mask] for tile in tiles]), truth))
         for trial in (taught, learned)
     ]

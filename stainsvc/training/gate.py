@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from stainsvc.base.arrays import Floats, Pixels, to_levels
+from stainsvc.base.arrays import Floats, Pixels, Triple, to_levels
 from stainsvc.color.colormap import GlassMap
 from stainsvc.color.density import to_density
 from stainsvc.color.lab import to_lab
@@ -57,10 +57,8 @@ def with_gate(model: Model, lab: Lab, run: Run, scores: Mapping[str, float] | No
             run.report(1.0, {})
             worst[limit].append(measure(trial, model))
         seams = seams or _check_seams(trial, model)
-        tissue = to_density(trial.before.reshape(-1, 3), trial.glass).max(axis=1) >= STAINED
-        chosen = np.resize(np.random.RandomState(0).permutation(np.flatnonzero(tissue | ~tissue.any())), _PIXELS)
-        before.append(trial.before.reshape(-1, 3)[chosen])
-        after.append(trial.after.reshape(-1, 3)[chosen])
+        before.append(_tissue(trial.before, trial.glass))
+        after.append(_tissue(trial.after, model.target.glass))
     assert seams
     if isinstance(trial.transform, TileTransform) and not model.pixel_size and not lab.pixel_size:
         run.warn("The model acts on texture, but cannot refuse other pixel sizes unless --source-mpp gives its own.")
@@ -89,6 +87,14 @@ def color_distance(first: Pixels, second: Pixels) -> float:
         np.quantile(axes @ to_lab(pixels[:: len(pixels) // _PIXELS + 1]).T, ranks, axis=1) for pixels in (first, second)
     )
     return float(np.sqrt(3 * np.mean((one - other) ** 2)))
+
+
+def _tissue(tiles: Pixels, glass: Triple) -> Pixels:
+    """`_PIXELS` of the stained pixels, or of all if none is."""
+    pixels = tiles.reshape(-1, 3)[::3]
+    stained = to_density(pixels, glass).max(axis=1) >= STAINED
+    chosen: Pixels = pixels[np.random.RandomState(0).choice(np.flatnonzero(stained | ~stained.any()), _PIXELS)]
+    return chosen
 
 
 def _tinting(trial: Trial, model: Model) -> float:

@@ -12,7 +12,7 @@ from stainsvc.methods.model import Look, Model
 from stainsvc.methods.normalizer import ModelNormalizer
 from stainsvc.methods.registry import find_method
 from stainsvc.methods.trainer import Run, Trainer
-from stainsvc.training.comparing import check_labs, hold_back
+from stainsvc.training.comparing import check_content, check_labs, hold_back
 from stainsvc.training.gate import with_gate
 
 
@@ -46,6 +46,8 @@ class Training:
         """The model comes with its scores and gate, whether it passes or not. Raises UsageError for unlike stains."""
         started = time.perf_counter()
         check_labs(source, target, run)
+        if not self.trainer.paired:
+            check_content(source, target, run)
         held_back = set(hold_back(source, target))
         seen_source, seen_target = source.without(held_back), target.without(held_back)
         learned = self.trainer.train(seen_source, seen_target, run)

@@ -5,7 +5,7 @@ import pytest
 
 from stainsvc.base.errors import UsageError
 from stainsvc.methods.trainer import Run
-from stainsvc.training.comparing import check_labs
+from stainsvc.training.comparing import check_content, check_labs
 from stainsvc.training.gate import color_distance
 from stainsvc.training.train import Training
 from tests.labs import faulty, labs, scans, section, write_lab  # noqa: F401
@@ -54,13 +54,14 @@ def test_a_tenth_is_held_back_from_both_labs_and_the_model_does_not_depend_on_it
 
 def test_unlike_tissue_and_blank_pictures_are_warned_of_and_unlike_stains_refused(labs, tmp_path):
     warnings = []
-    check_labs(*labs, Run(warn=warnings.append))
+    check_content(*labs, Run(warn=warnings.append))
     assert not warnings
     hematoxylin, eosin = np.moveaxis(section(2), -1, 0)
     crowded = np.maximum.reduce([np.roll(hematoxylin, shift, (0, 1)) for shift in range(0, 60, 6)])
     lymphoid = scan(np.stack([crowded, eosin], axis=-1), LAB_A)
     target = write_lab(tmp_path / "b", {"node": lymphoid, "blank": scan(0 * section(2), LAB_A)})
-    check_labs(labs[0], target, Run(warn=warnings.append))
+    for check in (check_labs, check_content):
+        check(labs[0], target, Run(warn=warnings.append))
     assert "blank.png shows no stained tissue" in warnings[0]
     assert "tissue differs a lot: the target's" in warnings[1]
     brown = write_lab(tmp_path / "c", {"ki67": scan(immunostained(section(2)), IHC)})

@@ -12,7 +12,9 @@ from stainsvc.base.errors import InputError, UsageError
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.density import WHITE
 from stainsvc.color.lattice import NODES, LatticeMap, fit_lattice
+from stainsvc.color.transport import monge_matrix
 from stainsvc.methods.contract import ModelNormalizerContract
+from stainsvc.methods.model import Look, Model
 from stainsvc.methods.trainer import Run
 from stainsvc.training.distilling import distill
 from stainsvc.training.importing import Published
@@ -29,7 +31,9 @@ class TestDistilled(ModelNormalizerContract):
     @classmethod
     def train(cls, source, target):
         source = source.only(source.members[:1])
-        return distill(Training.create("transport").run(source, target, Run()), source, Run())
+        weights = {"matrix": monge_matrix(source.pooled.measurable, target.pooled.measurable)}
+        teacher = Model(method="transport", options={}, source=Look.of(source), target=Look.of(target), weights=weights)
+        return distill(teacher, source, Run())
 
 
 def test_a_lattice_interpolates_as_scipy_does():

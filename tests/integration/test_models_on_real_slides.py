@@ -16,7 +16,7 @@ from stainsvc.methods.trainer import Run
 from stainsvc.qc.model_rules import is_unlike
 from stainsvc.training.train import Training
 from stainsvc_plugins.calibration import pairs as calibration_pairs
-from tests.scans import real, sample_of
+from tests.scans import blurred, real, sample_of
 
 CASES = ["case03", "case04", "case07", "case11"]
 
@@ -70,6 +70,13 @@ def test_gains_on_mitos_with_each_case_left_out_in_turn(scanners, doing_nothing,
         results.append(scores(case, stainsvc.fit(rgb, model=model)(rgb), truth))
     print(method, options, "from", doing_nothing, "to", np.mean(results, axis=0))
     assert (np.mean(results, axis=0) - doing_nothing >= least_gains).all()
+
+
+def test_blurring_alone_gains_much_of_that(scanners, doing_nothing):
+    frames = zip(CASES, *(map(picture_of, lab.sources) for lab in scanners), strict=True)
+    control = np.mean([scores(case, blurred(rgb, 1.5), truth) for case, rgb, truth in frames], axis=0)
+    print("blur only", control)
+    assert 1 < control[0] - doing_nothing[0] < 2.3
 
 
 def test_a_labs_own_unseen_slides_pass_and_the_other_scanners_are_flagged(scanners):

@@ -14,6 +14,8 @@ _BATCHES = 200  # so that the polynomial's terms stay in the processor's cache
 
 
 class CalibrationTrainer(Trainer):
+    paired = True
+
     sharpness: bool = Field(
         False, description="Also match the target scanner's sharpness. The model then suits one pixel size only."
     )
@@ -58,4 +60,4 @@ class Calibration(ModelNormalizer):
         )
         if "filter" not in model.weights:
             return colors
-        return FilteredMap(colors=colors, filter=model.weight("filter", (3 * len(RINGS), 3)))
+        return FilteredMap(colors=colors, filter=model.weight("filter", (3 * len(RINGS), 3)), device="cpu")
