@@ -105,7 +105,7 @@ def test_roles_and_revoking(api, site, slide):
     reader, submitter = (bearer(new_token(site, role, role)) for role in ("read", "submit"))
     assert api.get("/jobs", headers=reader).status_code == 200
     for path, methods in api.get(f"{site.url}/openapi.json").json()["paths"].items():
-        if "post" in methods:
+        if "post" in methods and not path.endswith(("/qupath/entries", "/qupath/results")):  # which only read
             assert api.post(site.url + re.sub("{.*}", "1", path), json={}, headers=reader).status_code == 403
     assert api.post("/jobs", json={"slide": slide}, headers=submitter).json()["submitted_by"] == "token:submit"
     assert api.get("/events", headers=submitter).status_code == 403
