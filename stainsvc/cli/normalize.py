@@ -13,6 +13,8 @@ from stainsvc.cli.recipe_options import (
     LocalOptions,
     OutFolder,
     RegionOptions,
+    ShardText,
+    SharedFit,
     SlideOptions,
     local_job,
 )
@@ -26,10 +28,8 @@ def normalize(
     slide_options: SlideOptions,
     regions: RegionOptions,
     local: LocalOptions,
-    shared_fit: Annotated[
-        bool, Option("--shared-fit", help="One fit for all inputs, such as patches of one slide.")
-    ] = False,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Take the I-th of N shares of the inputs, from 1.")] = None,
+    shared_fit: SharedFit = False,
+    shard: ShardText = None,
     as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each input.")] = False,
 ) -> None:
     """Normalize slides and images, each with a quality verdict.

@@ -21,6 +21,8 @@ SourceMpp = Annotated[float | None, Option(metavar="MICRONS", help="The inputs' 
 LocalThreads = Annotated[
     int | None, Option("--threads", metavar="N", help="[default: the cores that this process was given]")
 ]
+SharedFit = Annotated[bool, Option("--shared-fit", help="One fit for all inputs, such as patches of one slide.")]
+ShardText = Annotated[str | None, Option(metavar="I/N", help="Take the I-th of N shares of the inputs, from 1.")]
 Device = Annotated[str, Option(metavar="D", help="For networks: auto, cpu, cuda, cuda:N or mps.")]
 
 

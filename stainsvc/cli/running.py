@@ -1,9 +1,11 @@
 """Running a batch while telling the user how it goes."""
 
 import json
+import threading
 import time
 from collections import Counter
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
 from stainsvc.base.choices import Format
 from stainsvc.base.errors import OutputError
@@ -16,18 +18,29 @@ from stainsvc.pipeline.reporting import report_run
 from stainsvc.pipeline.result import Result
 
 
-def run_batch(batch: Batch, *, as_json: bool = False) -> list[Result]:
+def run_batch(
+    batch: Batch,
+    *,
+    as_json: bool = False,
+    on_result: Callable[[Result], None] | None = None,
+    on_progress: Callable[[float], None] | None = None,
+) -> list[Result]:
+    """`on_progress` is told, from any thread, what share is done."""
     started = time.perf_counter()
     results = []
 
     def tell(result: Result) -> None:
         results.append(result)
         tell_result(result, as_json=as_json)
+        if on_result:
+            on_result(result)
 
     for result in batch.settled:
         tell(result)
     _announce(batch)
-    with progress_bar(sum(task.pixels for task in batch.tasks)) as advance, closing(batch.run(advance)) as running:
+    total = sum(task.pixels for task in batch.tasks)
+    meter = _shares(total, on_progress) if on_progress else progress_bar(total)
+    with meter as advance, closing(batch.run(advance)) as running:
         for result in running:
             tell(result)
     if len(results) != 1:
@@ -41,7 +54,21 @@ def run_batch(batch: Batch, *, as_json: bool = False) -> list[Result]:
 def tell_result(result: Result, *, as_json: bool) -> None:
     _describe(result)
     if as_json:
-        print(_json_line(result), flush=True)
+        print(json.dumps(json_fields(result)), flush=True)
+
+
+@contextmanager
+def _shares(total_pixels: int, tell: Callable[[float], None]) -> Iterator[Callable[[float], None]]:
+    """In the place of a progress bar."""
+    lock, done = threading.Lock(), 0.0
+
+    def advance(pixels: float) -> None:
+        nonlocal done
+        with lock:
+            done += pixels
+            tell(min(done / total_pixels, 1))
+
+    yield advance
 
 
 def _leave_page(batch: Batch, results: list[Result]) -> None:
@@ -84,14 +111,12 @@ def _describe(result: Result) -> None:
         say(f"  {reason}")
 
 
-def _json_line(result: Result) -> str:
-    return json.dumps(
-        {
-            "input": str(result.input),
-            "output": result.output and str(result.output),
-            "verdict": result.verdict,
-            "reasons": result.reasons,
-            "error": result.error and str(result.error),
-            "seconds": round(result.seconds, 3),
-        }
-    )
+def json_fields(result: Result) -> dict[str, object]:
+    return {
+        "input": str(result.input),
+        "output": result.output and str(result.output),
+        "verdict": result.verdict,
+        "reasons": result.reasons,
+        "error": result.error and str(result.error),
+        "seconds": round(result.seconds, 3),
+    }

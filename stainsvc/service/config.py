@@ -21,6 +21,8 @@ from pydantic import (
 
 from stainsvc.base.errors import UsageError, describe
 from stainsvc.base.records import Record
+from stainsvc.qupath.project import SUFFIX as PROJECT_SUFFIX
+from stainsvc.qupath.uris import PathMap
 from stainsvc.service.home import default_home
 from stainsvc.service.orders import Label, Order, Priority, StainName
 
@@ -44,6 +46,11 @@ def _not_empty(value: object) -> object:
 def _absolute_if_file(given: str | None, info: ValidationInfo) -> str | None:
     is_path = given and any(mark in given for mark in "./\\")
     return str(_absolute(Path(given), info)) if given and is_path else given
+
+
+def _project_file(path: Path) -> Path:
+    """By name alone, since its share may not be mounted yet."""
+    return path if path.suffix == PROJECT_SUFFIX else path / f"project{PROJECT_SUFFIX}"
 
 
 def _listed(value: object) -> object:
@@ -93,23 +100,31 @@ class Rule(Order):
         return self
 
 
-class WatchedFolder(Order):
+class _Watched(Order):
     """Written as a table, or as just its path."""
 
     path: Folder
     name: Label | None = None
-    output: Folder | None = None
     lab: Label | None = None
     scanner: Label | None = None
     priority: Priority = 0
     template: _NameOrFile = None
     model: _NameOrFile = None
-    rules: tuple[Rule, ...] = ()
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: object) -> object:
         return {"path": value} if isinstance(value, str | Path) else value
+
+
+class WatchedFolder(_Watched):
+    output: Folder | None = None
+    rules: tuple[Rule, ...] = ()
+
+
+class WatchedProject(_Watched):
+    path: Annotated[Folder, AfterValidator(_project_file)]
+    metadata: dict[str, str] = Field(default_factory=dict, description="Only the images that have all of this.")
 
 
 class Webhook(Record):
@@ -127,6 +142,8 @@ class Config(Record):
     port: int = Field(8000, ge=0, le=65535)
     roots: Annotated[tuple[Root, ...], BeforeValidator(_listed)] = ()
     watch: Annotated[tuple[WatchedFolder, ...], BeforeValidator(_listed)] = ()
+    projects: Annotated[tuple[WatchedProject, ...], BeforeValidator(_listed)] = ()
+    path_maps: Annotated[tuple[PathMap, ...], BeforeValidator(_listed)] = ()
     output: Folder | None = None
     webhooks: Annotated[tuple[Webhook, ...], BeforeValidator(_listed)] = ()
     retention_days: float | None = Field(None, gt=0, le=100_000)
@@ -142,6 +159,16 @@ class Config(Record):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     url: str | None = None
     token: SecretStr | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_watched_projects(cls, given: object) -> object:
+        """A project's file among the watched folders, as from `--watch`, is a watched project."""
+        if not (isinstance(given, dict) and isinstance(watched := given.get("watch"), list)):
+            return given
+        files = [each for each in watched if isinstance(each, str | Path) and str(each).endswith(PROJECT_SUFFIX)]
+        folders = [each for each in watched if each not in files]
+        return given | {"watch": folders, "projects": [*given.get("projects", ()), *files]} if files else given
 
     @property
     def catalog_url(self) -> str:
@@ -199,7 +226,9 @@ def _validated(origin: str, values: Mapping[str, object], base: Path | None = No
         place = ".".join(str(step + 1) if isinstance(step, int) else step for step in problem["loc"])
         if problem["type"] != "extra_forbidden":  # without the value, which may be a secret
             raise UsageError(f"{origin}: {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
-        known = {name for model in (Config, WatchedFolder, Rule, Webhook) for name in model.model_fields}
+        known = {
+            name for model in (Config, WatchedFolder, WatchedProject, Rule, Webhook) for name in model.model_fields
+        }
         close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known - {problem["loc"][-1]}, 1)
         raise UsageError(
             f"{origin}: '{place}' is not a setting." + (f" Did you mean '{close[0]}'?" if close else "")

@@ -23,7 +23,7 @@ class Framing(Record):
     steps: tuple[Step, ...] = Field(
         (), max_length=MAX_STEPS, description="Crops as [x, y, width, height] and clockwise turns, first to last."
     )
-    size: tuple[PositiveInt, PositiveInt] | None = Field(None, description="A slide that ends up otherwise is refused.")
+    size: tuple[PositiveInt, PositiveInt] | None = Field(None, description="Before the steps. Any other is refused.")
     pixel_size: tuple[PositiveFloat, PositiveFloat] | None = Field(None, description="In µm, after the last step.")
 
     @property

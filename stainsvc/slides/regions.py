@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from stainsvc.slides.areas import Area
 from stainsvc.slides.file_types import is_file, is_folder
 from stainsvc.slides.geojson import Outline, read_outlines
 from stainsvc.slides.slide import Slide
+from stainsvc.slides.sources import output_name
 
 MAX_OUTLINE = 200_000_000  # pixels of edges, which is what the time to use them grows with
 IGNORED = "Ignore*"
@@ -74,7 +75,9 @@ class RegionChoice:
         """None if there is nothing to exclude from it. Raises InputError."""
         if not is_folder(self.path):
             return self._load(self.path)
-        stems = dict.fromkeys([slide.name, PurePosixPath(slide.name.name), PurePosixPath(slide.path.name)])
+        stems = [str(slide.name), slide.name.name]
+        if slide.name.name == output_name(slide.path).name:  # and so not one of several framings of the file
+            stems.append(slide.path.name)
         files = [self.path / f"{stem}{suffix}" for stem in stems for suffix in _SUFFIXES]
         if file := next(filter(is_file, files), None):
             return self._load(file)

@@ -109,14 +109,14 @@ class Slide:
 
 
 def _window_of(path: Path, framing: Framing, start: Region) -> Window:
+    if framing.size and framing.size != start[2:]:
+        cause = "is read as {} x {} pixels, but QuPath has {} x {}".format(*start[2:], *framing.size)
+        raise InputError(path, f"{cause}, so annotations would not line up", _ADD_AGAIN)
     window = Window(start)
     for step in framing.steps:
         if isinstance(step, Region) and not (step.area and step.overlap(window.shown) == step):
             raise InputError(path, f"the crop at {step} does not lie inside the image", _ADD_AGAIN)
         window = window.then(step)
-    if framing.size not in (None, window.shown[2:]):
-        cause = "is read as {} x {} pixels, but QuPath shows {} x {}".format(*window.shown[2:], *framing.size or ())
-        raise InputError(path, f"{cause}, so annotations would not line up", _ADD_AGAIN)
     return window
 
 

@@ -29,7 +29,7 @@ def test_any_run_of_steps_shows_what_pillow_does(data):
         is_turn = isinstance(step, int)
         image = image.rotate(-step, expand=True) if is_turn else Image.fromarray(np.asarray(image)[step.slices])
     part = data.draw(regions_in(image))
-    with open_slide(NOISE, framing=Framing(steps=steps, size=image.size)) as slide:
+    with open_slide(NOISE, framing=Framing(steps=steps, size=(53, 37))) as slide:
         assert np.array_equal(slide.read(part)[..., :3], np.asarray(image)[part.slices])
         assert np.array_equal(slide.read_smallest_level(10_000)[..., :3], image)
         with open_slide(NOISE, framing=slide.framing) as again:
@@ -43,7 +43,7 @@ def test_a_framing_that_changes_nothing_is_not_recorded():
 
 @pytest.mark.parametrize(
     ("framing", "cause"),
-    [({"steps": [[50, 0, 10, 10]]}, "does not lie inside"), ({"steps": [90], "size": [53, 37]}, "read as 37 x 53")],
+    [({"steps": [[50, 0, 10, 10]]}, "does not lie inside"), ({"steps": [90], "size": [37, 53]}, "read as 53 x 37")],
 )
 def test_what_cannot_be_shown_is_refused(framing, cause):
     with pytest.raises(InputError, match=cause):

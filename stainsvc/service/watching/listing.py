@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from stainsvc.base.errors import OutsideRootsError
 from stainsvc.catalog.places import Location
+from stainsvc.outputs.ownership import is_our_output
 from stainsvc.service.storage import Storage
 from stainsvc.service.watching.found import MISSING, FileState, Found, state_of
-from stainsvc.service.watching.wholeness import is_our_output
 from stainsvc.slides import parts
 from stainsvc.slides.file_types import SUFFIXES, is_dicom, is_litter, is_zarr
 from stainsvc.slides.formats import WITH_PARTS

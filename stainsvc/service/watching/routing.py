@@ -1,11 +1,10 @@
 """What a watched folder's rules ask for one slide."""
 
-import re
-from fnmatch import translate
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError
+from stainsvc.base.patterns import name_pattern
 from stainsvc.service.config import Rule, WatchedFolder
 from stainsvc.service.context import Service
 from stainsvc.service.orders import Order, Request, StainName
@@ -33,7 +32,11 @@ class Router:
             raise UsageError(f"{subject}: a scanner belongs to a lab. Name the lab too.")
         self._usual = self._checked(subject, _Choice(order_of(folder), folder.output or service.config.output_folder))
         self._rules = [
-            (rule, _pattern(rule.name or "*"), self._choice_of(f"{subject}, rule {number}", rule))
+            (
+                rule,
+                name_pattern((rule.name or "*").replace("\\", "/")),
+                self._choice_of(f"{subject}, rule {number}", rule),
+            )
             for number, rule in enumerate(folder.rules, 1)
         ]
         self.outputs = {self._usual.output, *(choice.output for _, _, choice in self._rules if choice)}
@@ -79,8 +82,3 @@ class Router:
         except StainsvcError as error:
             raise UsageError(f"{subject}: {error}") from error
         return choice
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    """Brackets are common in slides' names, so they stand for themselves."""
-    return re.compile(translate(text.replace("\\", "/").replace("[", "[[]")), re.IGNORECASE)

@@ -1,16 +1,12 @@
 """One watched folder: its scans, their pace, and its reports."""
 
-import logging
 import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from stainsvc.base.errors import UnavailableError, describe
 from stainsvc.base.logs import log
-from stainsvc.catalog import watches
-from stainsvc.catalog.database import now, storable
 from stainsvc.catalog.watches import WatchRecord
 from stainsvc.service.config import WatchedFolder
 from stainsvc.service.context import Service
@@ -19,12 +15,11 @@ from stainsvc.service.watching.found import FileState, Found
 from stainsvc.service.watching.intake import Intake, is_dealt_with, is_only_touched
 from stainsvc.service.watching.listing import Lister
 from stainsvc.service.watching.settling import Settler
+from stainsvc.service.watching.status import REST_PER_SECOND, Status
 from stainsvc.service.watching.wholeness import Finding, examine
 from stainsvc.slides.sources import Source
 
-_REST_PER_SECOND = 4  # seconds of rest for each of listing, so that a huge folder takes a fifth of a core at most
 _TAKING_SECONDS = 5  # of one scan, so that a backlog holds up neither new slides nor the report
-_REPORT_SECONDS = 10  # between reports that say nothing new
 
 
 class Watcher:
@@ -46,18 +41,16 @@ class Watcher:
         self._settler = Settler(config.settle_seconds, config.give_up_seconds, clock)
         self._dealt_with: dict[str, tuple[FileState, ...]] = {}
         self._only_touched: set[str] = set()
-        self._rests_until = self._reported_at = -math.inf
-        with service.catalog.reading() as connection:
-            slides = next((watch.slides for watch in watches.list_all(connection) if watch.name == name), 0)
-        self._status = WatchRecord(name=name, scanned_at=now(), scan_seconds=0, slides=slides, waiting=0, problem=None)
+        self._rests_until = -math.inf
+        self._status = Status(service, name, clock)
 
     def create_folder(self) -> None:
         """If it is missing, unless that could hide a share that is not mounted."""
         folder = self._folder.path
         with suppress(OSError):  # it exists, or each scan will report it
-            if not self._status.slides and has_live_parent(folder):
+            if not self._status.record.slides and has_live_parent(folder):
                 folder.mkdir()
-                log("folder_created", watch=self._status.name)
+                log("folder_created", watch=self._status.record.name)
 
     def scan_if_rested(self) -> None:
         if self._clock() >= self._rests_until:
@@ -70,15 +63,15 @@ class Watcher:
             listing = self._lister.list()
         except OSError as error:
             return self._report_outage(started, f"The folder cannot be listed ({describe(error)}). Check its share.")
-        if listing.is_empty and self._status.slides:
+        if listing.is_empty and self._status.record.slides:
             return self._report_outage(started, "The folder is empty, though it held slides. Check its share.")
         waiting = self._still_waiting(listing.slides)
-        rest = _REST_PER_SECOND * (self._clock() - started)
+        rest = REST_PER_SECOND * (self._clock() - started)
         self._rests_until = self._clock() + rest
         failure = self._take_settled(waiting, max(_TAKING_SECONDS, rest))
         problem = "Slides cannot be queued." if failure else self._folder_problem(listing.unlisted_folders)
         left = sum(found.path not in self._dealt_with for found in waiting)
-        return self._report(started, len(listing.slides), left, problem, failure)
+        return self._status.report(started, len(listing.slides), left, problem, failure)
 
     def _still_waiting(self, slides: list[Found]) -> list[Found]:
         before = self._dealt_with
@@ -128,23 +121,4 @@ class Watcher:
     def _report_outage(self, started: float, problem: str) -> WatchRecord:
         """The count of slides stays, as the sign that there should be some."""
         self._settler.observe({})
-        return self._report(started, self._status.slides, 0, problem)
-
-    def _report(
-        self, started: float, slides: int, waiting: int, problem: str | None, detail: Exception | None = None
-    ) -> WatchRecord:
-        """`detail` may name a file, so its message is kept from the log."""
-        told = storable(f"{problem} {detail}") if detail else problem
-        status = replace(self._status, slides=slides, waiting=waiting, problem=told)
-        if told and told != self._status.problem:
-            log("watch_problem", logging.WARNING, error=detail, watch=status.name, problem=problem)
-        elif self._status.problem and not told:
-            log("watch_recovered", watch=status.name)
-        if status != self._status:
-            self._reported_at = -math.inf
-        self._status = replace(status, scanned_at=now(), scan_seconds=self._clock() - started)
-        if self._clock() >= self._reported_at + _REPORT_SECONDS:
-            with self._service.catalog.writing() as connection:
-                watches.report(connection, self._status)
-            self._reported_at = self._clock()
-        return self._status
+        return self._status.report(started, self._status.record.slides, 0, problem)

@@ -11,8 +11,7 @@ import numpy as np
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import DamageError, InputError, StainsvcError, describe
-from stainsvc.outputs.formats import WRITERS
-from stainsvc.outputs.provenance import Provenance
+from stainsvc.outputs.ownership import is_our_output
 from stainsvc.slides.file_types import FOREIGN, is_file
 from stainsvc.slides.formats import TIFF_SIGNATURES, WITH_PARTS
 from stainsvc.slides.geometry import Region, ceil_div
@@ -44,15 +43,6 @@ class Finding(NamedTuple):
     condition: Condition
     reason: str | None = None
     """Why it is damaged, unreadable or hopeless."""
-
-
-def is_our_output(path: Path) -> bool:
-    """Whatever it has been renamed to."""
-    if is_file(path) or is_file(path / ".zattrs"):  # and so not a pipe, which would block
-        for writer in WRITERS.values():
-            with suppress(Exception):  # it is not ours, or of another format
-                return bool(Provenance.model_validate_json(writer.read_provenance(path)))
-    return False
 
 
 def examine(source: Source) -> Finding:

@@ -1,0 +1,81 @@
+"""`stainsvc qupath submit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from stainsvc.base.references import is_reference
+from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import AsJson, ConfigFile, Home
+from stainsvc.cli.qupath_options import Maps, ProjectPath, SelectOptions, TemplateFrom, image_to_match, open_project
+from stainsvc.cli.recipe_options import ColorOptions, SlideOptions, parse
+from stainsvc.cli.remote import Priority, Token, Url, Wait, connect, path_for_server, wait_for
+from stainsvc.cli.terminal import say
+
+if TYPE_CHECKING:
+    from stainsvc.service.project_views import Outcome
+
+
+@with_option_groups
+def submit(
+    project: ProjectPath,
+    select: SelectOptions,
+    colors: ColorOptions,
+    slide_options: SlideOptions,
+    template_from: TemplateFrom = None,
+    maps: Maps = None,
+    priority: Priority = 0,
+    lab: Annotated[str | None, Option(metavar="NAME", help="Where the slides were stained.")] = None,
+    target_lab: Annotated[
+        str | None, Option(metavar="NAME", help="Use the model that is current from --lab to this lab.")
+    ] = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Queue a project's images with a running service. `sync`, or the script in QuPath, adds the results.
+
+    Exits with 0 if all were queued, or with --wait published; 1 if any was not; and 2 for wrong usage.
+    """
+    from stainsvc.service import project_client
+    from stainsvc.service.config import load_config
+
+    config = load_config(config_file, home=home, url=url, token=token)
+    loaded, locator = open_project(project, maps, config)
+    fields: dict[str, object] = {"method": colors.method, "options": parse(colors.assignments)}
+    for field, given in (("template", colors.template), ("model", colors.model)):
+        fields[field] = given if not given or is_reference(given) else path_for_server(Path(given))
+    fields |= slide_options.settings() | {"priority": priority, "lab": lab, "target_lab": target_lab}
+    match = image_to_match(loaded, locator, template_from, colors)
+    images = {entry.id: locator.image(entry) for entry in select.selection().pick(loaded)}
+    with connect(config) as client:
+        outcomes = []
+        for outcome in project_client.submit_images(client, loaded, list(images.values()), fields, match):
+            _tell(outcome, as_json=as_json and not (wait and outcome.job))
+            outcomes.append(outcome)
+        failures = sum(outcome.job is None for outcome in outcomes)
+        for queued in outcomes if wait else []:
+            if queued.job:
+                wait_for(client, client.job(queued.job))
+                found = project_client.outcomes(client, loaded, [images[queued.entry]])
+                ended = next((outcome for outcome in found if outcome.job == queued.job), queued)
+                _tell(ended, as_json=as_json)
+                failures += ended.result is None
+    if failures < len(outcomes):
+        say(f'To add them, run the script in QuPath, or close the project and run: stainsvc qupath sync "{project}"')
+    raise typer.Exit(1 if failures else 0)
+
+
+def _tell(outcome: "Outcome", *, as_json: bool) -> None:
+    subject = f"{outcome.name} (id {outcome.entry})" + (f", job {outcome.job}" if outcome.job else "")
+    ending = f": {outcome.error}" if outcome.error else f" -> {outcome.result.output}" if outcome.result else ""
+    say(f"{outcome.verdict or outcome.state or 'skipped'}: {subject}{ending}")
+    for reason in outcome.reasons:
+        say(f"  {reason}")
+    if as_json:
+        print(outcome.model_dump_json(), flush=True)

@@ -1,0 +1,117 @@
+"""`stainsvc qupath sync`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from stainsvc.base.errors import UnavailableError, UsageError
+from stainsvc.base.units import counted
+from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import AsJson, ConfigFile, Home
+from stainsvc.cli.qupath_options import Maps, ObjectOptions, ProjectPath, SelectOptions, open_project
+from stainsvc.cli.remote import Token, Url, connect
+from stainsvc.cli.terminal import say
+
+if TYPE_CHECKING:
+    from stainsvc.qupath.copies import Copy
+    from stainsvc.qupath.locating import Locator
+    from stainsvc.qupath.project import Project
+    from stainsvc.service.config import Config
+
+_SCRIPT = "the stainsvc script in QuPath (`stainsvc qupath install-script`)"
+
+
+@with_option_groups
+def sync(
+    project: ProjectPath,
+    select: SelectOptions,
+    objects: ObjectOptions,
+    out: Annotated[
+        Path | None,
+        Option("--out", "-o", metavar="OUT", help="That of `qupath normalize`.  [default: ask the service]"),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be added.")] = False,
+    maps: Maps = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+    home: Home = None,
+    config_file: ConfigFile = None,
+) -> None:
+    """Add finished results to a closed project, and restore those that an open QuPath window erased."""
+    from stainsvc.qupath import through_paquo
+    from stainsvc.qupath.copies import not_yet_in
+    from stainsvc.qupath.notes import noted_results
+    from stainsvc.service.config import load_config
+
+    if out and not out.is_dir():
+        raise UsageError(f"{out} is not a folder. Give the output folder of `stainsvc qupath normalize`.")
+    if objects.paquo:
+        through_paquo.check_available()
+    config = load_config(config_file, home=home, url=url, token=token)
+    loaded, locator = open_project(project, maps, config)
+    noted = noted_results([loaded.folder, *([out] if out else [])])
+    served = [] if out else _from_service(config, loaded, locator, is_needed=not noted)
+    chosen = {entry.key for entry in select.selection().pick(loaded)}
+    copies = not_yet_in(loaded, [copy for copy in (*served, *noted) if copy.source_key in chosen])
+    copies = for_desktop(loaded, locator, copies)
+    if dry_run:
+        for copy in copies:
+            say(f"would add: {copy.name}: {copy.output}")
+    else:
+        add_and_tell(loaded, copies, objects)
+    for copy in copies if as_json else []:
+        print(copy.model_dump_json())
+
+
+def for_desktop(project: "Project", locator: "Locator", copies: Sequence["Copy"]) -> list["Copy"]:
+    """With the URIs that the path maps give."""
+    from stainsvc.qupath.uris import uri_of
+
+    entries = {entry.key: entry for entry in project.entries}
+    placed = [copy.at(locator.desktop_uri(Path(copy.output), entries[copy.source_key])) for copy in copies]
+    for copy in placed:
+        if locator.is_mapped(entries[copy.source_key]) and copy.builder["uri"] == uri_of(Path(copy.output)):
+            say(f"warning: no path map covers {copy.output}, so QuPath on the desktop will ask where it is.")
+    return placed
+
+
+def add_and_tell(project: "Project", copies: Sequence["Copy"], objects: ObjectOptions) -> None:
+    from stainsvc.qupath import through_paquo
+    from stainsvc.qupath.adding import add_copies
+
+    added = add_copies(project, copies, copy_objects=objects.copy_objects)
+    for entry_id, copy in added.entries.items():
+        say(f"added: {copy.name} (id {entry_id})")
+    say(f"The project as it was is in {added.backup}." if added.backup else "There is nothing new to add.")
+    if objects.paquo:
+        say(f"QuPath wrote the objects and stain vectors of {counted(through_paquo.complete(project), 'image')}.")
+    elif added.without_objects:
+        say(f"Annotations, image types and stain vectors are not there yet: {_SCRIPT} brings them on its next run.")
+    elif added.entries:
+        say(f"The objects came with the source's stain vectors, which are wrong now: {_SCRIPT} replaces those.")
+    if added.entries:
+        say("If QuPath has the project open, it will erase these. `stainsvc qupath sync` restores them.")
+
+
+def _from_service(config: "Config", project: "Project", locator: "Locator", *, is_needed: bool) -> list["Copy"]:
+    """Nothing if no service is set up. One that is away is only warned of, if there is something else to do."""
+    from stainsvc.service import project_client
+    from stainsvc.service.home import ADDRESS_FILE
+
+    if not (config.url or (config.home / ADDRESS_FILE).exists()):
+        return []
+    images = [locator.image(entry) for entry in project.entries if not (entry.is_ours or entry.shown.problem)]
+    try:
+        with connect(config) as client:
+            outcomes = list(project_client.outcomes(client, project, images))
+    except UnavailableError as error:
+        if is_needed:
+            raise
+        say(f"warning: {error}")
+        return []
+    if unfinished := sum(not (outcome.state and outcome.state.has_ended) for outcome in outcomes):
+        say(f"Still to finish: {counted(unfinished, 'job')}.")
+    return [outcome.result for outcome in outcomes if outcome.result]

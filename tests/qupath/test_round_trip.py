@@ -1,0 +1,176 @@
+"""From a project to results in it, by the local command."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from stainsvc.base.errors import OutputError, UsageError
+from stainsvc.cli.app import app
+from stainsvc.color.stains import angle_between
+from stainsvc.qupath import adding
+from stainsvc.qupath.builders import BIO_FORMATS, OPENSLIDE
+from stainsvc.qupath.notes import noted_results
+from stainsvc.qupath.project import Project
+from stainsvc.qupath.uris import path_in
+from stainsvc.slides.slide import open_slide
+from tests.qupath.projects import (
+    geometry_cases,
+    marked_slide,
+    opened,
+    rotated,
+    size_and_landmark,
+    sized,
+    stored_in,
+    write_project,
+)
+from tests.scans import LAB_A, all_bytes, real
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("STAINSVC_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def project(tmp_path, picture):
+    """One image, with objects, and keys that we do not know."""
+    builders = {"one": opened(marked_slide(tmp_path / "one.svs", picture))}
+    file = write_project(tmp_path / "study", builders, metadata={"one": {"stain": "HE"}}, future={"a": [1e-4, None]})
+    stored = stored_in(file)
+    stored["images"][0] |= {"tags": ["batch1"], "description": "µ", "novel": 1}
+    file.write_text(json.dumps(stored))
+    (file.parent / "data" / "1").mkdir(parents=True)
+    (file.parent / "data" / "1" / "data.qpdata").write_bytes(b"objects")
+    return file
+
+
+def qupath(*arguments):
+    return CliRunner().invoke(app, ["qupath", *map(str, arguments)], catch_exceptions=False)
+
+
+def normalize(project, *options):
+    return qupath("normalize", project, "-o", project.parent.parent / "out", "--method", "reinhard", *options)
+
+
+def ours_in(project):
+    return [image for image in stored_in(project)["images"] if "stainsvc.source" in image["metadata"]]
+
+
+def output_of(image):
+    return Path(path_in(image["serverBuilder"]["uri"]))
+
+
+def test_a_landmark_is_where_qupath_has_it_in_every_geometry(tmp_path, picture):
+    cases = geometry_cases(tmp_path / "slides", picture)
+    project = write_project(tmp_path / "study", {name: builder for name, (builder, *_) in cases.items()})
+    assert normalize(project, "--add", "--force").exit_code == 0
+    outputs = {image["imageName"].removesuffix(" (reinhard)"): output_of(image) for image in ours_in(project)}
+    found = {name: size_and_landmark(output) for name, output in outputs.items()}
+    assert found == {name: (size, landmark) for name, (_, size, landmark) in cases.items()}
+    assert outputs["plain"] == outputs["pyramidized"] == tmp_path / "out" / "a slide µ.ome.zarr"
+    for name, pixel_size in {"plain": (0.25, 0.26), "turned 90": (0.26, 0.25), "bounds": (0.5, 0.5)}.items():
+        with open_slide(outputs[name]) as slide:
+            assert slide.pixel_size == pytest.approx(pixel_size)
+
+
+def test_adding_changes_nothing_else_and_never_repeats(project):
+    project.chmod(0o660)
+    before, original = stored_in(project), project.read_bytes()
+    done = normalize(project, "--add", "--template-from", "one")
+    after, (added,) = stored_in(project), ours_in(project)
+    assert after == before | {"lastID": added["entryID"], "images": [*before["images"], added]}
+    assert [backup.read_bytes() for backup in project.parent.glob("*.backup")] == [original]
+    assert project.stat().st_mode & 0o777 == 0o660
+    assert added["serverBuilder"]["providerClassName"] == BIO_FORMATS
+    assert (added["tags"], added["description"]) == (["batch1"], "µ")
+    metadata = added["metadata"]
+    assert [metadata[key] for key in ("stain", "stainsvc.source", "stainsvc.pending")] == ["HE", "1", "objects"]
+    assert metadata["stainsvc.verdict"] in done.stderr
+    assert json.loads(metadata["stainsvc.recipe"])["method"] == "reinhard"
+    stains = json.loads(metadata["stainsvc.stains"])
+    assert angle_between(np.array(stains["Values 1"].split(), float), np.array(LAB_A["stains"][0])) < 5
+    assert np.allclose(np.array(stains["Background"].split(), float), LAB_A["glass"], atol=2)
+    assert "script" in done.stderr
+    assert not (project.parent / "data" / str(added["entryID"])).exists()
+
+    again = normalize(project, "--add", "--template-from", "1", "--json")
+    assert (again.exit_code, [json.loads(line)["entry"] for line in again.stdout.splitlines()]) == (0, [1])
+    assert normalize(project, "--add", "--overwrite").exit_code == qupath("sync", project).exit_code == 0
+    assert stored_in(project) == after
+
+
+def test_without_add_the_project_is_untouched_until_sync(project, tmp_path):
+    before = all_bytes(project.parent)
+    assert normalize(project).exit_code == 0
+    assert all_bytes(project.parent) == before
+    qupath("sync", project, "-o", tmp_path / "out", "--copy-objects")
+    (added,) = ours_in(project)
+    assert (project.parent / "data" / str(added["entryID"]) / "data.qpdata").read_bytes() == b"objects"
+    assert added["metadata"]["stainsvc.pending"] == "stains"
+
+
+def test_what_an_open_window_erased_is_restored_and_no_image_inherits_its_objects(project):
+    window = stored_in(project)
+    normalize(project, "--add", "--copy-objects")
+    (added,) = ours_in(project)
+    imported = [window["images"][0] | {"entryID": number} for number in range(2, 5002)]
+    project.write_text(json.dumps(window | {"lastID": 5001, "images": [*window["images"], *imported]}))
+    assert added["entryID"] > 5001
+    qupath("sync", project)
+    assert [image | {"randomizedName": 0} for image in ours_in(project)] == [added | {"randomizedName": 0}]
+
+    project.write_text(json.dumps(window | {"lastID": added["entryID"] - 1}))
+    qupath("sync", project)
+    assert ours_in(project)[0]["entryID"] >= added["entryID"] + adding.ID_GAP
+
+    window["images"][0]["serverBuilder"] = opened("file:/another/image.svs")
+    project.write_text(json.dumps(window))
+    qupath("sync", project)
+    assert not ours_in(project)
+
+
+def test_adding_gives_way_to_a_save_at_the_last_moment(project, tmp_path, monkeypatch):
+    normalize(project)
+    loaded, saved, write = Project.load(project), project.read_bytes() + b"\n", adding.write_flushed
+    monkeypatch.setattr(adding, "write_flushed", lambda *given: (write(*given), project.write_bytes(saved)))
+    with pytest.raises(OutputError, match="changed meanwhile"):
+        adding.add_copies(loaded, noted_results([tmp_path / "out"]), copy_objects=True)
+    assert project.read_bytes() == saved
+    assert {path.name for path in project.parent.iterdir()} == {"project.qpproj", "data", ".stainsvc_qupath"}
+    assert [path.name for path in (project.parent / "data").iterdir()] == ["1"]
+
+
+def test_an_old_windows_project_gets_tiff_under_its_own_drive_letter(tmp_path, picture):
+    marked_slide(tmp_path / "one.svs", picture)
+    builders = {
+        "one": opened("file:/Z:/one.svs"),
+        "replaced": opened("file:/Z:/one.svs", metadata=sized(100, 100)),
+        "flipped": {"builderType": "flipped", "builder": opened("file:/Z:/one.svs")},
+    }
+    project = write_project(tmp_path / "study", builders, "0.5.1")
+    done = normalize(project, "--add", "--map", f"Z:={tmp_path}", "--json")
+    errors = {line["name"]: line["error"] for line in map(json.loads, done.stdout.splitlines())}
+    assert (done.exit_code, errors["one"]) == (1, None)
+    assert "'flipped'" in errors["flipped"]
+    assert "QuPath has 100 x 100" in errors["replaced"]
+    assert [image["serverBuilder"] for image in ours_in(project)] == [
+        opened("file:/Z:/out/one.tif", provider=OPENSLIDE)
+    ]
+    for options in (["--format", "zarr"], ["--target-mpp", "1"], ["--no-crop"], ["--copy-objects"]):
+        with pytest.raises(UsageError):
+            normalize(project, *options)
+
+    (tmp_path / "out" / "one.tif").rename(tmp_path / "renamed.tif")
+    by_hand = write_project(tmp_path / "other", {"result": opened(tmp_path / "renamed.tif")})
+    assert "Left out as results of stainsvc: 1" in normalize(by_hand).stderr
+
+
+def test_a_real_slide_goes_round(tmp_path):
+    slide = opened(real("slides/CMU-1-Small-Region.svs"), metadata=sized(2220, 2967))
+    project = write_project(tmp_path / "study", {"small": rotated(slide, 90)}, "0.5.1")
+    assert normalize(project, "--add").exit_code == 0
+    with open_slide(output_of(ours_in(project)[0])) as result:
+        assert result.region[2:] == (2967, 2220)
