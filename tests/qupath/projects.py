@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 import openslide
 import tifffile
+from typer.testing import CliRunner
 
+from stainsvc.cli.app import app
 from stainsvc.qupath.builders import BIO_FORMATS, OPENSLIDE
+from stainsvc.qupath.uris import path_in
 from stainsvc.slides.synthetic import write_slide
 from tests.make_vendors import write_leica
 from tests.scans import read_zarr
@@ -54,6 +57,18 @@ def write_project(folder, builders, version="0.6.0", metadata=None, **more):
 
 def stored_in(file):
     return json.loads(file.read_bytes())
+
+
+def qupath(*arguments):
+    return CliRunner().invoke(app, ["qupath", *map(str, arguments)], catch_exceptions=False)
+
+
+def ours_in(project):
+    return [image for image in stored_in(project)["images"] if "stainsvc.source" in image["metadata"]]
+
+
+def output_of(image):
+    return Path(path_in(image["serverBuilder"]["uri"]))
 
 
 def marked(picture):

@@ -1,25 +1,24 @@
 """From a project to results in it, by the local command."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from stainsvc.base.errors import OutputError, UsageError
-from stainsvc.cli.app import app
 from stainsvc.color.stains import angle_between
 from stainsvc.qupath import adding
 from stainsvc.qupath.builders import BIO_FORMATS, OPENSLIDE
 from stainsvc.qupath.notes import noted_results
 from stainsvc.qupath.project import Project
-from stainsvc.qupath.uris import path_in
 from stainsvc.slides.slide import open_slide
 from tests.qupath.projects import (
     geometry_cases,
     marked_slide,
     opened,
+    ours_in,
+    output_of,
+    qupath,
     rotated,
     size_and_landmark,
     sized,
@@ -47,20 +46,8 @@ def project(tmp_path, picture):
     return file
 
 
-def qupath(*arguments):
-    return CliRunner().invoke(app, ["qupath", *map(str, arguments)], catch_exceptions=False)
-
-
 def normalize(project, *options):
     return qupath("normalize", project, "-o", project.parent.parent / "out", "--method", "reinhard", *options)
-
-
-def ours_in(project):
-    return [image for image in stored_in(project)["images"] if "stainsvc.source" in image["metadata"]]
-
-
-def output_of(image):
-    return Path(path_in(image["serverBuilder"]["uri"]))
 
 
 def test_a_landmark_is_where_qupath_has_it_in_every_geometry(tmp_path, picture):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from stainsvc.base.errors import InputError, StainsvcError, UnavailableError, UsageError
 from stainsvc.base.logs import log
+from stainsvc.catalog.watches import WatchRecord
 from stainsvc.qupath.locating import Image
 from stainsvc.qupath.project import Entry, Project
 from stainsvc.qupath.selecting import Selection
@@ -42,7 +43,7 @@ class ProjectWatcher:
         if self._clock() >= self._rests_until:
             self.scan()
 
-    def scan(self) -> None:
+    def scan(self) -> WatchRecord:
         """Raises UnavailableError if the catalog is away."""
         started, problem, detail = self._clock(), None, None
         try:
@@ -54,7 +55,7 @@ class ProjectWatcher:
                 problem = self._queue_settled(served)
             except StainsvcError as error:
                 problem, detail = "Slides cannot be queued.", error
-        self._status.report(started, self._count, len(self._waiting), problem, detail)
+        return self._status.report(started, self._count, len(self._waiting), problem, detail)
 
     def _current(self) -> ServedProject:
         state = state_of(self._watched.path)

@@ -1,0 +1,64 @@
+"""Working through an installed QuPath. The second test runs only where paquo finds one."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from stainsvc.base.errors import UsageError
+from stainsvc.qupath import through_paquo
+from tests.qupath.projects import marked_slide, opened, ours_in, qupath, write_project
+
+_DRAW = """
+import sys
+from paquo.images import QuPathImageType
+from paquo.projects import QuPathProject
+from shapely.geometry import box
+with QuPathProject(sys.argv[1], mode="x") as project:
+    entry = project.add_image(sys.argv[2], image_type=QuPathImageType.BRIGHTFIELD_H_E)
+    entry.hierarchy.add_annotation(roi=box(200, 150, 600, 480))
+"""
+_READ = """
+import json, sys
+from paquo.projects import QuPathProject
+data = list(QuPathProject(sys.argv[1], mode="r").java_object.getImageList())[-1].readImageData()
+(roi,) = (each.getROI() for each in data.getHierarchy().getAnnotationObjects())
+names = [str(data.getImageType().name()), str(data.getColorDeconvolutionStains().getName())]
+print("\\n" + json.dumps([*names, roi.getBoundsX(), roi.getBoundsY()]))
+"""
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("STAINSVC_HOME", str(tmp_path / "home"))
+
+
+def python(code, *arguments):
+    ended = subprocess.run([sys.executable, "-c", code, *map(os.fspath, arguments)], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout
+
+
+def test_without_qupath_nothing_is_started(tmp_path, picture, monkeypatch):
+    monkeypatch.setenv("PAQUO_QUPATH_DIR", str(tmp_path))
+    project = write_project(tmp_path / "study", {"a": opened(marked_slide(tmp_path / "a.svs", picture))})
+    with pytest.raises(UsageError, match="paquo"):
+        qupath("normalize", project, "-o", tmp_path / "out", "--add", "--paquo")
+    assert not (tmp_path / "out").exists()
+
+
+def test_qupath_gives_its_annotations_and_writes_the_entry(tmp_path, picture):
+    try:
+        through_paquo.check_available()
+    except UsageError as error:
+        pytest.skip(f"needs paquo and QuPath: {error}")
+    project = tmp_path / "study" / "project.qpproj"
+    python(_DRAW, project, marked_slide(tmp_path / "a.svs", picture))
+    assert qupath("normalize", project, "-o", tmp_path / "out", "--annotations", "--add", "--paquo").exit_code == 0
+    (added,) = ours_in(project)
+    assert "stainsvc.pending" not in added["metadata"]
+    assert "regions" in json.loads(added["metadata"]["stainsvc.recipe"])
+    (line,) = (line for line in python(_READ, project).splitlines() if line.startswith('["'))
+    assert json.loads(line) == ["BRIGHTFIELD_H_E", "stainsvc template", 200, 150]
