@@ -19,7 +19,7 @@ from stainsvc.learning.freezing import fold_statistics
 from stainsvc.learning.tensors import load_weights, to_images, to_unrounded_levels
 from stainsvc.learning.transform import MASK_REACH
 
-_BATCH_PIXELS = 1 << 22
+_BATCH_PIXELS = 6_000_000  # four tiles of 4B
 _CUDA_LANES = 4  # enough to keep an H100 busy; more only queue for the interpreter lock
 # The share of light that a neighbourhood absorbs: up to the first it is glass, and from the second tissue.
 _GLASS, _TISSUE = 0.04, 0.10

@@ -23,6 +23,7 @@ from stainsvc.color.transform import Transform
 from stainsvc.slides.geometry import Region, Size, ceil_div
 
 _CACHED_PIXELS = 80_000_000  # of finished tiles, which neighbouring regions share
+_CACHED_TILES = 12  # for each thread at least, so that none loses the tiles that it is in the middle of
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Blender:
     """A slide as a TileTransform leaves it. Thread-safe, and its memory does not depend on the slide's size.
 
     `read_source` gives RGB for a region inside `size`. `inspect` is shown each tile's region with its pixels
-    before and after, at least once.
+    before and after, at least once. `threads` is how many will read at a time.
     """
 
     def __init__(
@@ -113,19 +114,28 @@ class Blender:
         read_source: Callable[[Region], Pixels],
         size: Size,
         inspect: Callable[[Region, Pixels, Pixels], None] | None = None,
+        threads: int = 1,
     ) -> None:
         self._transform, self._tiling = transform, transform.tiling
         self._read_source, self._whole, self._inspect = read_source, Region(0, 0, *size), inspect
         self._tiles: OrderedDict[_Tile, Future[Pixels]] = OrderedDict()
+        self._most_tiles = max(_CACHED_PIXELS // self._tiling.size**2, _CACHED_TILES * threads)
         self._lock = threading.Lock()
 
     def read(self, region: Region) -> Pixels:
         """Opaque RGBA."""
-        rows = self._spans(region.y, region.height, self._whole.height)
-        columns = self._spans(region.x, region.width, self._whole.width)
-        tiles = [(row, column) for row in rows for column in columns]
+        tiles = self._tiles_under(region)
         results = zip(tiles, self._results(tiles), strict=True)
         return self._blended(region, results) if self._tiling.overlap else _joined(region, results)
+
+    def read_ahead(self, region: Region) -> None:
+        """Compute the tiles under a region in one batch, for reads of its pieces that are about to follow."""
+        self._results(self._tiles_under(region))
+
+    def _tiles_under(self, region: Region) -> list[_Tile]:
+        rows = self._spans(region.y, region.height, self._whole.height)
+        columns = self._spans(region.x, region.width, self._whole.width)
+        return [(row, column) for row in rows for column in columns]
 
     def _blended(self, region: Region, results: _Results) -> Pixels:
         total = np.zeros((region.height, region.width, 3), np.float32)
@@ -161,7 +171,7 @@ class Blender:
             for tile in tiles:
                 self._tiles.move_to_end(tile)
             results = [self._tiles[tile] for tile in tiles]
-            while len(self._tiles) * self._tiling.size**2 > _CACHED_PIXELS:
+            while len(self._tiles) > self._most_tiles:
                 self._tiles.popitem(last=False)
         try:
             self._compute(mine)
@@ -177,7 +187,7 @@ class Blender:
         for tile in results:
             batches[self._with_halo(tile)[2:]].append(tile)
         for batch in batches.values():
-            before = np.stack([self._read_mirrored(self._with_halo(tile)) for tile in batch])
+            before = self._read_together([self._with_halo(tile) for tile in batch])
             after = np.asarray(self._transform.map_tiles(before))
             if after.shape != before.shape or after.dtype != np.uint8:
                 raise PluginError(
@@ -196,10 +206,18 @@ class Blender:
         width, height = (ceil_div(length + 2 * halo, alignment) * alignment for length in area[2:])
         return Region(area.x - halo, area.y - halo, width, height)
 
-    def _read_mirrored(self, wanted: Region) -> Pixels:
-        present = wanted.overlap(self._whole)
-        rgb = self._read_source(present)
-        return rgb if present == wanted else np.pad(rgb, [*present.margins_in(wanted), (0, 0)], "reflect")
+    def _read_together(self, regions: Sequence[Region]) -> Pixels:
+        """Neighbours of one size, stacked, and mirrored beyond the slide's edges. What they share is read once."""
+        corners = np.array([region[:2] for region in regions])
+        around = Region(*corners.min(axis=0).tolist(), *(np.ptp(corners, axis=0) + regions[0][2:]).tolist())
+        rgb, pieces = self._read_source(around := around.overlap(self._whole)), []
+        for wanted in regions:
+            present = wanted.overlap(self._whole)
+            piece = rgb[present.within(around).slices]
+            pieces.append(
+                piece if present == wanted else np.pad(piece, [*present.margins_in(wanted), (0, 0)], "reflect")
+            )
+        return np.stack(pieces)
 
 
 def _area(row: _Span, column: _Span) -> Region:

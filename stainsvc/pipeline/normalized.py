@@ -12,12 +12,12 @@ from stainsvc.slides.slide import Slide
 class NormalizedSlide:
     """`glass` is the slide's own, which stands in for what was never scanned."""
 
-    def __init__(self, slide: Slide, transform: Transform, glass: Triple) -> None:
+    def __init__(self, slide: Slide, transform: Transform, glass: Triple, threads: int = 1) -> None:
         self._slide, self._transform, self._glass = slide, transform, glass
         self.changed: set[Region] = set()
         """Where a tile transform has lost or made up detail, in what was read so far."""
         if isinstance(transform, TileTransform):
-            self._blender = Blender(transform, self._read_source, slide.region[2:], self._check_structure)
+            self._blender = Blender(transform, self._read_source, slide.region[2:], self._check_structure, threads)
 
     def read(self, region: Region) -> Pixels:
         """Opaque RGBA for a region inside the slide. Thread-safe, and the same pixels in whatever region."""
@@ -26,6 +26,11 @@ class NormalizedSlide:
         rgba = self._slide.read(region)
         self._transform.apply_in_place(rgba, self._glass)
         return rgba
+
+    def read_ahead(self, region: Region) -> None:
+        """Say that all of a region is about to be read, piece by piece."""
+        if isinstance(self._transform, TileTransform):
+            self._blender.read_ahead(region)
 
     def _read_source(self, region: Region) -> Pixels:
         return over_glass(self._slide.read(region), self._glass)

@@ -46,7 +46,7 @@ class Rendering:
         report = prepared.report
         layout = lay_out(slide, report.recipe)
         self._slide, self._started = slide, time.perf_counter()
-        self._normalized = NormalizedSlide(slide, job.placed(prepared.transform), report.measures.glass)
+        self._normalized = NormalizedSlide(slide, job.placed(prepared.transform), report.measures.glass, threads)
         self._factors, self._threads, self._advance = layout.factors, threads, advance
         self.pyramid = layout.pyramid
         provenance = Provenance(source=report.source.fingerprint, offset=report.source.offset, recipe=report.recipe)
@@ -109,16 +109,15 @@ class Rendering:
         def render_chunk(chunk: Chunk) -> Pixels:
             region = self.pyramid.region(chunk)
             if self._factors:
-                rgba = read_resampled(self._read_normalized, self._slide.region, self._factors, region)
+                rgba = read_resampled(self._normalized.read, self._slide.region, self._factors, region)
             else:
-                rgba = self._read_normalized(region)
+                if branch.level and chunk.row % 2 == chunk.column % 2 == 0:  # the first of four
+                    self._normalized.read_ahead(Region(*region[:2], 2 * CHUNK, 2 * CHUNK).overlap(self._slide.region))
+                rgba = self._normalized.read(region)
             emit(chunk, rgba)
             return rgba
 
-        return self.pyramid.build(branch, 0, render_chunk, emit), tiles
-
-    def _read_normalized(self, region: Region) -> Pixels:
         try:
-            return self._normalized.read(region)
+            return self.pyramid.build(branch, 0, render_chunk, emit), tiles
         except PluginError as error:
             raise PluginError(f"{self._slide.path}: {error}") from error

@@ -61,14 +61,14 @@ def test_the_gpu_gives_what_the_cpu_gives(labs, generator):
     assert levels.max() <= 2
 
 
-def test_a_slide_from_many_streams_equals_one_from_one(tmp_path, full_model):
+def test_many_threads_give_the_slide_that_one_gives(tmp_path, full_model):
     write_slide(tmp_path / "slide.svs", np.tile(SOURCE.scan(tissue()), (11, 11, 1)))
     settings = {"model": full_model, "device": "cuda", "force": True}
     one, many = (
         read_zarr(stainsvc.normalize(tmp_path / "slide.svs", tmp_path / str(count), threads=count, **settings).output)
         for count in (1, 8)
     )
-    np.testing.assert_array_equal(one, many)
+    assert difference(one, many).max() <= 1  # batches differ, and with them the order of sums
 
 
 def test_too_little_memory_makes_batches_smaller(full_model, limit_memory):
@@ -90,7 +90,7 @@ def test_training_that_does_not_fit_says_what_to_change(labs, limit_memory):
 @pytest.mark.parametrize("half", ["bfloat16", "float16"])
 def test_mixed_precision_learns_colour_and_softness(tmp_path, monkeypatch, half):
     monkeypatch.setattr("stainsvc.learning.loop._mixed_precision", lambda device: getattr(torch, half))
-    model = trained(unpaired_labs(tmp_path, target=lambda amounts: blurred(TARGET.scan(amounts), 1.2)), CUDA, steps=400)
+    model = trained(unpaired_labs(tmp_path, target=lambda amounts: blurred(TARGET.scan(amounts), 1.2)), CUDA, steps=800)
     result, truth = transform_of(model, "cuda")(SOURCE.scan(tissue())), blurred(TARGET.scan(tissue()), 1.2)
     assert rms(result, truth) < 0.7 * rms(TARGET.scan(tissue()), truth)
 

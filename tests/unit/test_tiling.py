@@ -69,6 +69,17 @@ def test_pixels_do_not_depend_on_how_a_slide_is_cut(tiling, piece_width, piece_h
         np.testing.assert_array_equal(alone[..., :3], whole[piece.slices])
 
 
+def test_reading_ahead_reads_the_source_once_and_no_tile_is_computed_twice(monkeypatch):
+    monkeypatch.setattr("stainsvc.methods.tiling._CACHED_PIXELS", 0)
+    rgb, reads, whole = noise(128, 128), [], Region(0, 0, 128, 128)
+    transform = Tiled(grid=Tiling(36, 0, 2), effect="blur")
+    blender = Blender(transform, lambda region: reads.append(region) or rgb[region.slices], (128, 128), threads=2)
+    blender.read_ahead(whole)
+    for piece in whole.pieces((50, 50)):
+        np.testing.assert_array_equal(blender.read(piece)[..., :3], transform(rgb)[piece.slices])
+    assert reads == [whole]
+
+
 def test_overlaps_are_weighted_by_the_distance_from_each_tiles_edge():
     rgb = noise(80, 80) // np.arange(1, 81, dtype=np.uint8)[:, None]
     ramp = np.minimum(np.arange(32) + 0.5, 32 - np.arange(32) - 0.5)

@@ -68,7 +68,7 @@ class UNet(Generator):
         Three channels leave most of a processor's lanes idle, so each two by two pixels are computed as twelve
         channels of an ordinary convolution. Convolving the halves apart saves copying the two largest tensors.
         """
-        weight = self.to_rgb.weight.unflatten(3, (2, 2)).unflatten(2, (2, 2)).flip(2, 4)
+        weight = self.to_rgb.weight.reshape(-1, 3, 2, 2, 2, 2).flip(2, 4)
         first, second = weight.permute(1, 3, 5, 0, 2, 4).flatten(0, 2).chunk(2, 1)
         bias = self.to_rgb.get_parameter("bias").repeat_interleave(4)
         blocks = functional.conv2d(decoded, first, bias, padding=1).float()
