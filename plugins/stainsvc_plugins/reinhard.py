@@ -1,21 +1,25 @@
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from stainsvc.base.arrays import Floats, Triple, as_triple, mix
+from stainsvc.base.arrays import Floats, Triple, as_triple, like, mix
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.darkening import boldest_darkening
 from stainsvc.color.density import from_density, to_density
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.lab import from_lab, to_lab
 from stainsvc.color.staining import measure_staining
+from stainsvc.color.stains import unmixing
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.methods.normalizer import Normalizer
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
 _GLASS_LIGHTNESS = 98.5  # L* from which a colour is glass with noise on it, and is left alone
+_LIGHTNESSES = np.linspace(1, _GLASS_LIGHTNESS - 1, 387)
 _FLATTEST = 0.3  # the least slope of the tone curve on its way to glass and to black
 
 
@@ -33,35 +37,42 @@ class LabTransfer(ColorMap):
 
     def map_colors(self, rgb: Floats) -> Floats:
         lab = _relative_lab(rgb, self.source_glass)
+        lowest, highest, gains, shifts = like(lab, [*self.stretched, self.gains, self.shifts])
         # Hues far outside the tissue's are only shifted: stretching them too would drive them out of gamut.
-        change = np.clip(lab, *self.stretched) * np.subtract(self.gains, 1) + self.shifts
+        change = np.minimum(np.maximum(lab, lowest), highest) * (gains - 1) + shifts
         # The fades make L* follow straight lines to black and to glass, so that a darker colour stays darker.
-        knots = np.array([0, self.stretched[0][0], self.stretched[1][0], _GLASS_LIGHTNESS])
-        weight = np.interp(lab[:, 0], knots, [0, 1, 1, 0])[:, np.newaxis]
-        moved = lab + weight * change
+        lightness = lab[:, :1]
+        weight = np.minimum(lightness / lowest[0], (_GLASS_LIGHTNESS - lightness) / (_GLASS_LIGHTNESS - highest[0]))
+        moved = lab + weight.clip(0, 1) * change
         levels = from_lab(moved, ceiling=255 * 255 / min(self.target_glass))
         if self.kept_stains:
             levels = from_density(
                 _restore_dab(to_density(rgb, self.source_glass), to_density(levels), self.kept_stains)
             )
-        relit: Floats = levels * np.divide(self.target_glass, 255)
+        relit: Floats = levels * like(levels, np.divide(self.target_glass, 255))
         return relit
 
 
 class Reinhard(Normalizer):
     """Matches the mean and spread of the tissue's colours in CIELAB (Reinhard 2001)."""
 
+    patch_options: ClassVar[Mapping[str, Any]] = {"check_darkening": False}
+
     max_gain: float = Field(3.0, ge=1, le=100, description="The most that a spread is multiplied or divided by.")
     rescale_dab: bool = Field(False, description="Also match DAB's intensity, which changes positivity scores.")
+    check_darkening: bool = Field(
+        True, description="Move hues less wherever more stain would come out lighter. Off in a PatchNormalizer."
+    )
 
     def fit(self, sample: Sample, template: Template) -> LabTransfer:
         (source_mean, source_spread), (target_mean, target_spread) = (_moments(sample), _template_moments(template))
-        wanted = np.clip(target_spread / source_spread, 1 / self.max_gain, self.max_gain)
+        wanted = (target_spread / source_spread).clip(1 / self.max_gain, self.max_gain)
         # Tissue may come no closer to glass, or go no further from it, than the gain allows.
         depth = 100 - source_mean[0]
-        lightness = 100 - np.clip(100 - target_mean[0], depth / self.max_gain, depth * self.max_gain)
-        stains = measure_staining(sample, macenko_stains, template.textbook_stains).stains
-        keeps_dab = template.stain is Stain.DAB and not self.rescale_dab
+        lightness = 100 - min(max(100 - target_mean[0], depth / self.max_gain), depth * self.max_gain)
+        keeps_dab, stains = template.stain is Stain.DAB and not self.rescale_dab, template.textbook_stains
+        if keeps_dab or self.check_darkening:
+            stains = measure_staining(sample, macenko_stains, stains).stains
 
         def transfer(share: float) -> LabTransfer:
             """L* always falls with more stain, but where hues move far, the mean level can rise all the same."""
@@ -80,12 +91,14 @@ class Reinhard(Normalizer):
                 kept_stains=(as_triple(stains[0]), as_triple(stains[1])) if keeps_dab else None,
             )
 
+        if not self.check_darkening:
+            return transfer(1)
         return boldest_darkening(transfer, sample.glass, [stains, template.textbook_stains])
 
 
 def _restore_dab(before: Floats, after: Floats, stains: tuple[Triple, Triple]) -> Floats:
     """`after`, with the DAB of `before`, and without negative hematoxylin, which would cancel some of it."""
-    separate = np.linalg.pinv(stains)
+    separate = unmixing(np.array(stains))
     had, has = mix(before, separate), mix(after, separate)
     missing = had - has
     missing[:, 0] = np.maximum(np.minimum(had[:, 0], 0) - has[:, 0], 0)
@@ -95,21 +108,21 @@ def _restore_dab(before: Floats, after: Floats, stains: tuple[Triple, Triple]) -
 
 def _relative_lab(rgb: Floats, glass: Triple) -> Floats:
     """CIELAB as if the glass were pure white."""
-    return to_lab(rgb * np.divide(255, glass))
+    return to_lab(rgb * like(rgb, np.divide(255, glass)))
 
 
 def _moments(colors: TissueColors) -> tuple[Floats, Floats]:
-    lab = _relative_lab(colors.pixels.astype(float), colors.glass)
-    return lab.mean(axis=0), np.maximum(lab.std(axis=0), 1e-3)
+    lab = _relative_lab(colors.pixels.astype(np.float32, order="F"), colors.glass).T.astype(float)
+    mean = lab.sum(axis=1) / lab.shape[1]
+    return mean, np.sqrt(np.maximum(np.vecdot(lab, lab) / lab.shape[1] - mean**2, 1e-6))
 
 
-_template_moments = lru_cache(maxsize=8)(_moments)
+_template_moments = lru_cache(maxsize=256)(_moments)
 
 
 def _lightness_range(mean: float, spread: float, gain: float, shift: float) -> tuple[float, float]:
     """The widest range around the mean whose ends leave room to fade to black and to glass."""
-    top = _GLASS_LIGHTNESS
-    levels = np.linspace(1, top - 1, 387)
+    top, levels = _GLASS_LIGHTNESS, _LIGHTNESSES
     mapped = gain * levels + shift
     usable = (mapped >= _FLATTEST * levels) & (top - mapped >= _FLATTEST * (top - levels))
     usable &= (levels >= (mean - 2 * spread)) & (levels <= min(mean + spread, top - (top - mean) / 2))

@@ -79,6 +79,11 @@ def like(array: Floats, values: ArrayLike) -> Floats:
     return converted
 
 
+def at_least(values: Floats, floor: float) -> Floats:
+    """Of an array or a tensor. NumPy clips between two numbers twice as fast as it takes a maximum with one."""
+    return values.clip(floor, np.inf)
+
+
 def as_floats(rgb: Pixels | Floats) -> Floats:
     """Tensors and float32 stay as they are, and all else becomes float64. Each channel of an array is contiguous."""
     if is_tensor(rgb):

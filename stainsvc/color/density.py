@@ -6,14 +6,14 @@ Both functions also take tensors, and keep to float32 if they are given that.
 
 import numpy as np
 
-from stainsvc.base.arrays import Floats, Pixels, Triple, as_floats, like, namespace
+from stainsvc.base.arrays import Floats, Pixels, Triple, as_floats, at_least, like, namespace
 
 WHITE: Triple = (255.0, 255.0, 255.0)
 
 
 def to_density(rgb: Pixels | Floats, glass: Triple = WHITE) -> Floats:
     """(N, 3) levels to (N, 3) OD. Level 0 counts as 1; pixels brighter than glass are negative."""
-    levels = as_floats(rgb).clip(min=1)
+    levels = at_least(as_floats(rgb), 1)
     density: Floats = like(levels, np.log(glass)) - namespace(levels).log(levels)
     return density
 

@@ -1,8 +1,11 @@
 """Finding the two stain vectors of (N, 3) tissue optical densities."""
 
+import math
+
 import numpy as np
 
 from stainsvc.base.arrays import Floats, mix
+from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import EOSIN, HEMATOXYLIN, concentrations, hematoxylin_first, unit
 
 _TEXTBOOK_HE = np.array([HEMATOXYLIN, EOSIN])
@@ -11,8 +14,8 @@ _MAX_ITERATIONS = 500
 _SETTLED = 1e-5  # the largest change in any entry of the stain matrix
 
 
-def macenko_stains(density: Floats, percentile: float = 1.0) -> Floats:
-    """The near-extreme directions in the plane of most variance.
+def macenko_stains(density: Floats, outliers: float = 1.0) -> Floats:
+    """The near-extreme directions in the plane of most variance, but for the percent `outliers` at either end.
 
     Macenko et al., A method for normalizing histology slides for quantitative analysis, 2009.
     """
@@ -24,8 +27,8 @@ def macenko_stains(density: Floats, percentile: float = 1.0) -> Floats:
         _, vectors = np.linalg.eigh(density.T @ density)
     plane = _facing(vectors[:, 1:].T, mean)
     along, across = mix(density, plane.T).T
-    extremes = np.percentile(np.arctan2(across, along), [percentile, 100 - percentile])
-    stains = np.column_stack([np.cos(extremes), np.sin(extremes)]) @ plane
+    extremes = percentile(np.arctan2(across, along), [outliers, 100 - outliers])
+    stains = np.array([np.cos(extremes), np.sin(extremes)]).T @ plane
     return hematoxylin_first(unit(np.maximum(stains, 0)))
 
 
@@ -42,15 +45,27 @@ def vahadane_stains(density: Floats, sparsity: float = 0.1, start: Floats = _TEX
     Vahadane et al., Structure-preserving color normalization and sparse stain separation for
     histological images, 2016. The fixed start makes the result deterministic.
     """
-    stains = start.copy()
+    stains, ahead, run = start, start, 0
     for _ in range(_MAX_ITERATIONS):
-        amounts = concentrations(density, stains, sparsity)
-        overlap, evidence = amounts.T @ amounts, amounts.T @ density
-        before = stains.copy()
-        for row in np.flatnonzero(overlap.diagonal()):  # a stain that no pixel uses stays where it is
-            step = (evidence[row] - overlap[row] @ stains) / overlap[row, row]
-            moved = np.maximum(stains[row] + step, 0)
-            stains[row] = moved / max(1.0, float(np.linalg.norm(moved)))
-        if np.abs(stains - before).max() < _SETTLED:
+        moved = _improved(density, ahead, sparsity)
+        step, stride, stains = moved - ahead, moved - stains, moved
+        if np.abs(step).max() < _SETTLED:
             break
+        # Plain steps creep along a shallow valley. Momentum, dropped once it overshoots, takes a fifth as many.
+        run = run + 1 if np.vdot(step, stride) > 0 else 1
+        ahead = np.maximum(stains + (run - 1) / (run + 2) * stride, 0)
     return hematoxylin_first(unit(stains))
+
+
+def _improved(density: Floats, stains: Floats, sparsity: float) -> Floats:
+    """The best concentrations for these stains, and then each stain in turn at its best for those."""
+    amounts = concentrations(density, stains, sparsity).T
+    rows, evidence, shared = stains.tolist(), (amounts @ density).tolist(), float(amounts[0] @ amounts[1])
+    for row in (0, 1):
+        if weight := float(amounts[row] @ amounts[row]):  # a stain that no pixel uses stays where it is
+            best = [
+                max(seen - shared * other, 0) / weight for seen, other in zip(evidence[row], rows[1 - row], strict=True)
+            ]
+            length = max(math.hypot(*best), 1)
+            rows[row] = [each / length for each in best]
+    return np.array(rows)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import (
     OPAQUE,
     Floats,
-    Mask,
     Packed,
     Pixels,
     Triple,
@@ -88,19 +87,13 @@ class LookupTable:
 
     def _learn(self, table: Packed, colors: Packed) -> None:
         ordered = np.sort(colors)
-        distinct = ordered[_firsts(ordered)]
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
         table[distinct] = evaluate(self._function, distinct)
 
     def _without_table(self, words: Packed) -> Packed:
-        """Evaluates each distinct colour once, which a patch has a third as many of as pixels."""
         last = self._last
         if last is None or not np.array_equal(last[0], words):
-            # Sorting colours together with their positions is several times faster than `unique` or `argsort`.
-            pairs = np.sort(words.astype(np.uint64) << 32 | np.arange(words.size, dtype=np.uint64))
-            positions, ordered = pairs.view(np.uint32).reshape(-1, 2).T
-            starts, mapped = np.flatnonzero(_firsts(ordered)), np.empty_like(words)
-            mapped[positions] = np.repeat(evaluate(self._function, ordered[starts]), np.diff(starts, append=words.size))
-            self._last = last = words.copy(), mapped
+            self._last = last = words.copy(), evaluate(self._function, words)
         return last[1]
 
 
@@ -123,13 +116,6 @@ def checked_levels(function: Callable[[Floats], Floats], rgb: Floats) -> Floats:
             "Report this to the plugin's author, or choose another method."
         )
     return levels
-
-
-def _firsts(ordered: Packed) -> Mask:
-    """Where each value of a sorted array first occurs."""
-    firsts = np.ones(ordered.size, bool)
-    firsts[1:] = ordered[1:] != ordered[:-1]
-    return firsts
 
 
 def _flatten(words: Packed, glass: Triple) -> Packed:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stainsvc.base.arrays import Floats
+from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import DAB, angle_between, concentrations, unit
 from stainsvc.color.tissue import Stain, TissueColors
 
@@ -21,12 +22,12 @@ class Staining:
 
     def gains_to(self, other: "Staining") -> Floats:
         """What each concentration must be multiplied by to match; 1 where either lacks the stain."""
-        gains: Floats = np.nan_to_num(other.strengths / self.strengths, nan=1.0)
-        return gains
+        ratios = other.strengths / self.strengths
+        return np.where(np.isnan(ratios), 1.0, ratios)
 
 
 def measure_staining(
-    colors: TissueColors, estimate: Callable[[Floats], Floats], stand_ins: Floats, percentile: float = 99
+    colors: TissueColors, estimate: Callable[[Floats], Floats], stand_ins: Floats, percent: float = 99
 ) -> Staining:
     """A stain that is not there takes its row from `stand_ins`, since an estimate would only be noise."""
     lone = colors.lone_stain
@@ -37,7 +38,7 @@ def measure_staining(
     if lone is not None:
         stains = stand_ins.copy()
         stains[lone] = unit(np.maximum(colors.well_stained.mean(axis=0), 0))
-    strengths = np.maximum(np.percentile(concentrations(colors.measurable, stains), percentile, axis=0), 1e-3)
+    strengths = np.maximum(percentile(concentrations(colors.measurable, stains), percent), 1e-3)
     if lone is not None:
         strengths[1 - lone] = np.nan
     return Staining(stains, strengths)

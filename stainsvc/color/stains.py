@@ -3,9 +3,11 @@
 A stain matrix is (2, 3): unit rows of optical density, hematoxylin first, then eosin or DAB.
 """
 
+import math
+
 import numpy as np
 
-from stainsvc.base.arrays import Floats, like, mix, namespace
+from stainsvc.base.arrays import Floats, at_least, like, mix, namespace
 
 SPARSITY = 0.01
 """The L1 penalty on concentrations. It also makes the faintest noise on glass count as no stain."""
@@ -13,7 +15,7 @@ SPARSITY = 0.01
 
 def unit(vectors: Floats) -> Floats:
     """Scale along the last axis to length 1. A zero vector stays zero."""
-    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    scaled: Floats = vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12)
     return scaled
 
 
@@ -23,7 +25,7 @@ HEMATOXYLIN, EOSIN, DAB = unit(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11],
 
 def angle_between(first: Floats, second: Floats) -> float:
     """In degrees."""
-    return float(np.degrees(np.arccos(np.clip(unit(first) @ unit(second), -1, 1))))
+    return math.degrees(math.acos(min(max(float(unit(first) @ unit(second)), -1), 1)))
 
 
 def hematoxylin_first(stains: Floats) -> Floats:
@@ -51,8 +53,12 @@ def concentrations(density: Floats, stains: Floats, sparsity: float = SPARSITY) 
     lengths = gram.diagonal(axis1=-2, axis2=-1)[..., np.newaxis, :]  # squared
     # Where one stain would go negative it is 0, and the other explains the pixel alone, which takes less of it.
     both, alone = mix(pull, _inverse(gram)), pull * like(pull, 1 / np.maximum(lengths, 1e-12))
-    solved: Floats = namespace(pull).minimum(both, alone).clip(min=0)
-    return solved
+    return at_least(namespace(pull).minimum(both, alone), 0)
+
+
+def unmixing(stains: Floats) -> Floats:
+    """The (3, 2) pseudo-inverse, which takes densities to concentrations that may be negative."""
+    return stains.T @ _inverse(stains @ stains.T)
 
 
 def _inverse(gram: Floats) -> Floats:

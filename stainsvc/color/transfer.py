@@ -35,4 +35,4 @@ def restain(density: Floats, change: Floats, glass: Triple) -> Floats:
     onset = (density.max(axis=1, keepdims=True) / _ONSET).clip(0, 1) ** 2
     change = np.minimum(change, change * onset)
     # A residual can pull a channel below 0, where more stain would let more light through.
-    return from_density(np.maximum(density + change, np.minimum(density, 0)), glass)
+    return from_density(np.maximum(density + change, density.clip(-np.inf, 0)), glass)

@@ -8,8 +8,9 @@ from pydantic import Field
 
 from stainsvc.base.arrays import Floats, as_triple
 from stainsvc.color.darkening import boldest_darkening
+from stainsvc.color.quantiles import percentile
 from stainsvc.color.staining import Staining, measure_staining
-from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit
+from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit, unmixing
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.color.transfer import StainTransfer
 from stainsvc.methods.normalizer import Normalizer
@@ -77,18 +78,20 @@ def _headroom(gains: Floats, source: Floats, target: Floats, sample: Sample, tem
     rest, and matching them to the template's nuclei would turn all of the tissue nearly black.
     """
     restained = concentrations(sample.density[:4096], source) @ (gains * target.sum(axis=1))
-    return float(_DARKEST * np.median(template.density[:4096].sum(axis=1)) / max(np.median(restained), 1e-3))
+    return float(
+        _DARKEST * percentile(template.density[:4096].sum(axis=1), 50) / np.maximum(percentile(restained, 50), 1e-3)
+    )
 
 
 def _shortfall(real: Floats, source: Floats, wanted: Floats, residual_gain: float) -> Floats:
     """What to add to the `wanted` stains for more of either `real` stain to let through no more light of any colour."""
     shortfall: Floats = np.zeros_like(wanted)
-    for amounts in (real @ np.linalg.pinv(source), np.diag((real * source).sum(axis=1))):  # in a mixture, and alone
+    for amounts in (real @ unmixing(source), np.diag((real * source).sum(axis=1))):  # in a mixture, and alone
         restained = amounts @ wanted + residual_gain * (real - amounts @ source)
         shortfall = np.maximum(shortfall, -restained / np.maximum(amounts.diagonal(), 0.1)[:, np.newaxis])
     return shortfall
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=256)  # the augmenter `labs` goes through many
 def _measure_template(method: Restaining, template: Template) -> Staining:
     return method._measure(template, template.textbook_stains)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from stainsvc.base.errors import UsageError
 from stainsvc.color.pictures import Picture, PictureStep, through_levels
 from stainsvc.methods.model import Model
 from stainsvc.methods.patches import apply_once, fit_patch
+from stainsvc.methods.registry import make_normalizer
 from stainsvc.methods.template import Template
 from stainsvc.pipeline.job import Job
 from stainsvc.slides.glance import glance, scattered
@@ -32,7 +34,9 @@ class PatchNormalizer(PictureStep):
         model: Model | str | os.PathLike[str] | None = None,
         device: str | None = None,
     ) -> None:
-        self._job = Job.create(method, template, options, {"device": device}, model)
+        job = Job.create(method, template, options, {"device": device}, model)
+        quick = {**job.normalizer.patch_options, **(options or {})}
+        self._job = replace(job, normalizer=make_normalizer(job.method, quick))
 
     def _change(self, rgb: Picture) -> Picture:
         if rgb.ndim == 2:
@@ -40,9 +44,10 @@ class PatchNormalizer(PictureStep):
         return through_levels(self._normalize, rgb)
 
     def _normalize(self, rgb: Pixels) -> Pixels:
-        job, mapped = self._job, np.empty(rgb.shape, np.uint8)
-        for index in np.ndindex(rgb.shape[:-3] if rgb.size else 0):
-            patch = np.ascontiguousarray(rgb[index])
-            sample = glance(patch.reshape(-1, 3).take(scattered(patch.size // 3), axis=0), patch)
-            mapped[index] = apply_once(job.placed(fit_patch(job.normalizer, sample, job.model or job.template)), patch)
-        return mapped
+        if not rgb.size:
+            return rgb.copy()
+        if rgb.ndim > 3:
+            return np.stack([self._normalize(each) for each in rgb])
+        job, patch = self._job, np.ascontiguousarray(rgb)
+        sample = glance(patch.reshape(-1, 3).take(scattered(patch.size // 3), axis=0), patch)
+        return apply_once(job.placed(fit_patch(job.normalizer, sample, job.model or job.template)), patch)

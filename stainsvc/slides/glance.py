@@ -6,25 +6,26 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from stainsvc.base.arrays import Pixels, Triple, as_triple
+from stainsvc.base.arrays import Pixels, Triple
 from stainsvc.slides.blocks import STAINED
-from stainsvc.slides.glass import GAP_TINT, STRONG_TINT, tint
+from stainsvc.slides.glass import STRONG_TINT
 from stainsvc.slides.overview import Overview
 from stainsvc.slides.sample import Coverage, Sample
 
-GLANCE_PIXELS = 2048
+_PIXELS = 2048
 
 _LEAST_TISSUE = 0.03  # of the pixels; less is too few to fit
-_BAND = 10  # levels below the lightest, in which glass lies with its noise
+_BAND = 6  # levels either side of glass, in which its noise lies
 _DARKEST_GLASS = 160  # levels; without a look at texture, anything darker may as well be tissue
+_NEUTRAL = 0.06  # how far the darkest channel may be below the brightest
 _USUAL_GLASS = 240.0
 _NO_OVERVIEW = Overview(np.zeros((1, 1, 3), np.uint8), np.zeros((0, 5), np.float32))
 
 
 @lru_cache(maxsize=16)
 def scattered(count: int) -> NDArray[np.intp]:
-    """Up to `GLANCE_PIXELS` of `count` positions, one from each equal stretch, shuffled."""
-    random, picks = np.random.RandomState(0), min(count, GLANCE_PIXELS)
+    """Up to 2,048 of `count` positions, one from each equal stretch, shuffled."""
+    random, picks = np.random.RandomState(0), min(count, _PIXELS)
     edges = np.arange(picks + 1) * count // max(picks, 1)
     return random.permutation(random.randint(edges[:-1], edges[1:], dtype=np.intp))
 
@@ -49,12 +50,15 @@ def glance(pixels: Pixels, picture: Pixels | None = None) -> Sample:
 
 
 def _find_glass(planes: Pixels) -> tuple[Triple, Pixels]:
-    """The lightest pixels are glass if they pile up at a neutral colour. A larger pile may be more tinted."""
-    green = planes[1]  # which every stain absorbs
-    top = int(np.searchsorted(np.bincount(green).cumsum(), 0.995 * len(green)))
-    pile = planes.compress(green >= max(top - _BAND, 0), axis=1)
-    color, share = as_triple(pile.mean(axis=1).round(1)), pile.shape[1] / len(green)
-    if min(color) >= _DARKEST_GLASS and share >= 0.02 and tint(color) <= (STRONG_TINT if share > 0.5 else GAP_TINT):
-        return color, pile.T
-    assumed = max(_USUAL_GLASS, *color)
-    return (assumed, assumed, assumed), pile.T[:0]
+    """Glass is the usual colour of the light, neutral pixels. It may be tinted if it is most of the patch."""
+    brightest, darkest = planes.max(axis=0), planes.min(axis=0)
+    for most_tint, least_share in ((_NEUTRAL, 0.004), (STRONG_TINT, 0.8)):
+        light = (darkest >= _DARKEST_GLASS) & (brightest - darkest <= np.float32(most_tint) * brightest)
+        if count := np.count_nonzero(light):
+            usual = int(np.bincount(darkest[light]).cumsum().searchsorted(2 * count // 3, "right"))
+            shown = planes.compress(light & (darkest >= usual - _BAND) & (darkest <= min(usual + _BAND, 255)), axis=1)
+            if shown.shape[1] >= least_share * len(light):
+                red, green, blue = (round(total / shown.shape[1], 1) for total in shown.sum(axis=1).tolist())
+                return (red, green, blue), shown.T
+    assumed = max(_USUAL_GLASS, float(np.bincount(brightest).cumsum().searchsorted(0.995 * len(brightest))))
+    return (assumed, assumed, assumed), planes.T[:0]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, like, mix, namespace
+from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, at_least, like, mix, namespace
 from stainsvc.color.density import from_density, to_density
 from stainsvc.color.estimation import macenko_stains, vahadane_stains
 from stainsvc.color.jitter import Jitter
@@ -32,7 +32,7 @@ class StainJitter(Jitter):
     def map_colors(self, rgb: Floats) -> Floats:
         density, stains = to_density(rgb, self.glass), np.asarray(self.stains)
         amounts = concentrations(density, stains)
-        change = (amounts * like(rgb, self.gains) + like(rgb, self.shifts)).clip(min=0) - amounts
+        change = at_least(amounts * like(rgb, self.gains) + like(rgb, self.shifts), 0) - amounts
         strength = namespace(rgb).amax(density, axis=-1, keepdims=True)
         tissue = (strength.clip(*_ONSET) - _ONSET[0]) / (_ONSET[1] - _ONSET[0])
         return from_density(density + mix(change * tissue, stains), self.glass)
