@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from stainsvc.base.errors import StainsvcError
     from stainsvc.color.colormap import ColorMap
     from stainsvc.color.transform import Transform
+    from stainsvc.evaluation.api import evaluate
+    from stainsvc.evaluation.candidates import Candidate
+    from stainsvc.learning.adversarial import DomainAdversarial, GradientReversal
+    from stainsvc.learning.adversarial_schedules import ganin_schedule, stainlib_schedule
+    from stainsvc.learning.balancing import DomainBalancedSampler
     from stainsvc.methods.augmentation import augmenter
     from stainsvc.methods.augmenter import Augmenter
     from stainsvc.methods.model import Model
@@ -30,8 +35,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Augmenter",
+    "Candidate",
     "Client",
     "ColorMap",
+    "DomainAdversarial",
+    "DomainBalancedSampler",
+    "GradientReversal",
     "Model",
     "ModelNormalizer",
     "NormalizedReader",
@@ -48,15 +57,22 @@ __all__ = [
     "Transform",
     "__version__",
     "augmenter",
+    "evaluate",
     "fit",
+    "ganin_schedule",
     "normalize",
+    "stainlib_schedule",
     "train",
 ]
 
 _HOMES = {
     "Augmenter": "methods.augmenter",
+    "Candidate": "evaluation.candidates",
     "Client": "service.client",
     "ColorMap": "color.colormap",
+    "DomainAdversarial": "learning.adversarial",
+    "DomainBalancedSampler": "learning.balancing",
+    "GradientReversal": "learning.adversarial",
     "Model": "methods.model",
     "ModelNormalizer": "methods.normalizer",
     "NormalizedReader": "pipeline.reader",
@@ -72,8 +88,11 @@ _HOMES = {
     "Trainer": "methods.trainer",
     "Transform": "color.transform",
     "augmenter": "methods.augmentation",
+    "evaluate": "evaluation.api",
     "fit": "pipeline.api",
+    "ganin_schedule": "learning.adversarial_schedules",
     "normalize": "pipeline.api",
+    "stainlib_schedule": "learning.adversarial_schedules",
     "train": "training.api",
 }
 

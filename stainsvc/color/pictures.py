@@ -61,18 +61,14 @@ class PictureStep:
         is_taken = rgb.dtype == np.uint8 or (self._takes_float_arrays and rgb.dtype.kind == "f")
         if not is_taken or rgb.ndim < 2 or rgb.shape[-1] != 3:
             kinds = "float or uint8" if self._takes_float_arrays else "uint8"
-            raise UsageError(
-                f"Expected {kinds} RGB pixels with channels last, but got {rgb.dtype} of shape {rgb.shape}."
-            )
+            raise UsageError(f"Expected {kinds} RGB pixels with channels last, but got {_described(rgb)}.")
         return self._change(rgb)
 
     def _change_tensor(self, tensor: Any) -> Any:
         torch = namespace(tensor)
         channels = next((axis for axis in (-3, -1) if tensor.ndim >= 3 and tensor.shape[axis] == 3), None)
         if channels is None or not (tensor.dtype == torch.uint8 or tensor.is_floating_point()):
-            raise UsageError(
-                f"Expected a float or uint8 RGB tensor, CHW or NCHW, but got {tensor.dtype} of shape {tuple(tensor.shape)}."
-            )
+            raise UsageError(f"Expected a float or uint8 RGB tensor, CHW or NCHW, but got {_described(tensor)}.")
         changed = self._change(tensor.as_subclass(torch.Tensor).movedim(channels, -1)).movedim(-1, channels)
         return changed.contiguous().as_subclass(type(tensor))
 
@@ -101,3 +97,7 @@ def through_levels(function: Callable[[Pixels], Pixels], rgb: Picture) -> Pictur
     xp = namespace(rgb)
     changed = xp.asarray(function(levels_of(rgb)), device=rgb.device)
     return changed if has_levels(rgb) else cast(changed, rgb.dtype) / 255
+
+
+def _described(rgb: Picture) -> str:
+    return f"{rgb.dtype} of shape {tuple(rgb.shape)}"

@@ -14,6 +14,8 @@ from stainsvc.base.records import Record
 from stainsvc.color.transform import Transform
 from stainsvc.slides.sample import Sample
 
+_LONGEST_TEXT = 400  # characters
+
 
 class Augmenter(Record):
     """A random change of colours, together with its options.
@@ -34,7 +36,7 @@ class Augmenter(Record):
         return options
 
     def fit(self, sample: Sample) -> Any:
-        """What `draw` needs to know of the tissue, if anything. `sample` is a patch's or a slide's, and may be blank."""
+        """What `draw` needs to know of the tissue, if anything. `sample`, a patch's or a slide's, may be blank."""
         return None
 
     @abstractmethod
@@ -52,6 +54,8 @@ class Augmenter(Record):
 def _listed(value: object) -> object:
     if not isinstance(value, str):
         return value.tolist() if isinstance(value, np.ndarray) else value
+    if len(value) > _LONGEST_TEXT:
+        raise ValueError(f"it may have {_LONGEST_TEXT} characters at most")
     return json.loads(value) if value.startswith("[") else [item.strip() for item in value.split(",")]
 
 
