@@ -19,7 +19,7 @@ M = TypeVar("M", bound=ColorMap)
 _STEPS = 24  # concentrations of each stain
 _AMOUNTS = np.indices((_STEPS, _STEPS)).reshape(2, -1).T * (2.5 / (_STEPS - 1))  # up to the densest nuclei
 _SHARES = np.linspace(1, 0, 11).tolist()
-_UNSEEN = 0.5  # levels
+_UNSEEN = 0.35  # levels
 
 
 def boldest_darkening(build: Callable[[float], M], glass: Triple, stain_matrices: Sequence[Floats]) -> M:
