@@ -38,6 +38,8 @@ class Learned:
     """The kind that it ran on, such as "cuda", for the record."""
     left_out: Collection[Source] = ()
     """Slides that turned out not to belong, such as pairs that show different glass. The gate does not use them."""
+    taught_by: Collection[str] = ()
+    """Fingerprints of the slides behind another model that it learned from. It is not scored on those either."""
 
 
 class Trainer(Record):
@@ -48,6 +50,9 @@ class Trainer(Record):
 
     paired: ClassVar[bool] = False
     """True if it learns from scans of the same glass, so that the labs' tissue need not be compared."""
+
+    file_options: ClassVar[Collection[str]] = ()
+    """Those that name a file. A queued run refuses them, since a worker reads nothing outside its storage roots."""
 
     seed: int = Field(0, ge=0, lt=2**32, description="Decides every random choice.")
 

@@ -25,8 +25,15 @@ class Training:
     trainer: Trainer
 
     @classmethod
-    def create(cls, method: str, preset: str | None = None, options: Mapping[str, Any] | None = None) -> Self:
-        """`options` override the preset's. Raises UsageError or PluginError."""
+    def create(
+        cls,
+        method: str,
+        preset: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        *,
+        read_files: bool = True,
+    ) -> Self:
+        """`options` override the preset's, and may name files only with `read_files`. Raises UsageError or PluginError."""
         found = find_method(method)
         if not issubclass(found, ModelNormalizer) or found.trainer is None:
             raise UsageError(f"Method '{method}' is not trained. `stainsvc plugins` shows which are.")
@@ -35,6 +42,9 @@ class Training:
         if preset and preset not in presets:
             raise UsageError(f"Method '{method}' has no preset '{preset}'. It has: {', '.join(presets) or 'none'}.")
         values = {**(presets[preset] if preset else {}), **(options or {})}
+        for name in () if read_files else found.trainer.file_options:
+            if values.get(name) is not None:
+                raise UsageError(f"The option '{name}' names a file, which a queued run cannot. Use `stainsvc train`.")
         return cls(method, preset, found.trainer.from_user(f"Training '{method}'", values))
 
     def key(self, source: Lab, target: Lab) -> str:
@@ -52,10 +62,12 @@ class Training:
         seen_source, seen_target = source.without(held_back), target.without(held_back)
         learned = self.trainer.train(seen_source, seen_target, run)
         source, target = source.without(learned.left_out), target.without(learned.left_out)
+        look = Look.of(source, seen_source.without(learned.left_out))
+        fingerprints = (*look.fingerprints, *set(learned.taught_by).difference(look.fingerprints))
         model = Model(
             method=self.method,
             options=self.trainer.model_dump(mode="json"),
-            source=Look.of(source, seen_source.without(learned.left_out)),
+            source=look.model_copy(update={"fingerprints": tuple(sorted(fingerprints))}),
             target=Look.of(target, seen_target.without(learned.left_out)),
             pixel_size=learned.pixel_size,
             weights=learned.weights,
