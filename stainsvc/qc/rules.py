@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stainsvc.base.arrays import Triple
 from stainsvc.base.choices import Verdict
 from stainsvc.base.units import counted
 from stainsvc.color.stains import angle_between
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.qc.measures import Measures
 from stainsvc.slides.geometry import Region
+from stainsvc.slides.glass import STRONG_TINT, tint
 from stainsvc.slides.pixel_size import is_plausible
 from stainsvc.slides.readers.reader import ALL_PARTS
 from stainsvc.slides.sample import Sample
@@ -67,6 +69,12 @@ def check_input(slide: Slide, sample: Sample, template: TissueColors) -> Iterato
         looks = "immunohistochemistry or another blue or brown stain" if sample.stain is Stain.DAB else sample.stain
         reason = f"This is not {template.stain}, as the template is: it looks like {looks}."
         yield _hold("wrong_stain", f"{reason} Leave it out, or use a template made from the same stain.")
+    if tint(sample.glass) > STRONG_TINT:
+        reason = f"The background is strongly tinted, RGB {_levels(sample.glass)}. It was taken for glass and cleared"
+        yield _review("tinted_background", f"{reason}, which is wrong if it is colloid or fluid. {_LOOK}")
+    elif sample.doubtful_glass:
+        reason = f"The lightest areas are an even pink, RGB {_levels(sample.doubtful_glass)}, and were taken for stain"
+        yield _review("tinted_background", f"{reason}. If they are glass, it keeps its tint. {_LOOK}")
     if coverage.ink > 0.15:
         reason = f"{coverage.ink:.0%} of what is on the glass looks like pen ink. It was left out of the fit"
         yield _review("ink", f"{reason}, and stays in the picture.")
@@ -110,8 +118,9 @@ def check_sample(sample: Sample, measures: Measures, template: TissueColors) -> 
 def check_output(measures: Measures, template: TissueColors) -> Iterator[Finding]:
     """What the transform does to the sample, which is what it will do to the slide."""
     if measures.glass_after and np.abs(np.subtract(measures.glass_after, template.glass)).max() > 8:
-        color = ", ".join(f"{level:.0f}" for level in measures.glass_after)
-        yield _hold("tinted_glass", f"The method tints bare glass, to RGB {color}. {_OTHER_METHOD}")
+        yield _hold(
+            "tinted_glass", f"The method tints bare glass, to RGB {_levels(measures.glass_after)}. {_OTHER_METHOD}"
+        )
     if measures.structure is not None and measures.structure < -0.2:
         yield _hold("inverted", f"The result is inverted: dark comes out light. {_OTHER_METHOD}")
     elif measures.structure is not None and measures.structure < 0.8:
@@ -139,6 +148,10 @@ def check_fit(measures: Measures, template: TissueColors) -> Iterator[Finding]:
     if template.stain is Stain.HE and measures.distance_after > 25:  # an immunostain's colour is its result
         reason = f"The result is still far from the template: a colour distance of {measures.distance_after:.0f}."
         yield _review("far_from_template", f"{reason} {_LOOK}")
+
+
+def _levels(color: Triple) -> str:
+    return ", ".join(f"{level:.0f}" for level in color)
 
 
 def _hold(code: str, reason: str) -> Finding:

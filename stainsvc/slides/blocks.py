@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Triple
-from stainsvc.slides.points import BLOCK_SIDE, Points
+from stainsvc.slides.points import BLOCK_SIDE, Points, count_points
 
 STAINED = 0.12
 """The OD, in any channel, from which a point is not glass. Noise and uneven lighting stay below it."""
+QUARTER = np.arange(4).reshape(2, 2).repeat(BLOCK_SIDE // 2, axis=0).repeat(BLOCK_SIDE // 2, axis=1).ravel()
+"""Which quarter of its block each of the 64 points is in."""
 
 _MIN_POINTS = 4  # stained ones, for a block to be judged at all
 _LARGEST_NUCLEUS = 64  # pixels, at 40x
@@ -39,25 +41,52 @@ class Blocks:
         """(B, 3) mean OD."""
         return self.mean(self.density).T
 
+    @cached_property
+    def _counts(self) -> Floats:
+        return count_points(self.stained).astype(np.float32)
+
+    @cached_property
+    def _neighbours(self) -> NDArray[np.intp]:
+        """(3, 3, B): the numbers of the blocks around each, with its own where there is none."""
+        own = np.arange(len(self.stained))
+        grid = np.full(np.add(self.where.shape, (0, 2, 2)), -1)
+        grid[:, 1:-1, 1:-1][self.where] = own
+        around = np.add.outer(np.array([-1, 0, 1]) * grid.shape[2], [-1, 0, 1])
+        numbers = grid.take(np.add.outer(around, np.flatnonzero(grid >= 0)))
+        return np.where(numbers < 0, own, numbers)
+
     def mean(self, values: NDArray[Any]) -> Floats:
         """Over each block's stained points."""
-        mean: Floats = (values * self.stained).sum(axis=-1, dtype=np.float32) / self.stained.sum(axis=-1)
+        if values.dtype == bool:
+            return count_points(values & self.stained) / self._counts
+        mean: Floats = np.einsum("...ij,ij->...i", values, self.stained, dtype=np.float32) / self._counts
         return mean
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
-        """The largest of (..., B) non-negative values among each block and its eight neighbours."""
-        grid = np.zeros((*values.shape[:-1], *self.where.shape), values.dtype)
-        grid[..., self.where] = values
-        for view in (grid, grid.swapaxes(-1, -2)):
-            view[..., 1:, :] = np.maximum(view[..., 1:, :], view[..., :-1, :])
-            view[..., :-1, :] = np.maximum(view[..., 1:, :], view[..., :-1, :])
-        return grid[..., self.where]
+        """The largest of (..., B) values among each block and its eight neighbours."""
+        largest: NDArray[Any] = values.take(self._neighbours, axis=-1).max(axis=(-3, -2))
+        return largest
 
-    def extensive(self, marked: Mask) -> Mask:
-        """The marked blocks that are part of something longer than a nucleus."""
+    def near(self, marked: Mask) -> Mask:
+        """(B, 64): the points in a marked block, or within half a block of one."""
+        around = marked.take(self._neighbours)
+        quarters = np.stack([around[y : y + 2, x : x + 2].any(axis=(0, 1)) for y, x in np.ndindex(2, 2)], axis=-1)
+        return quarters.take(QUARTER, axis=-1)
+
+    def joined(self, seeds: Mask, through: Mask, steps: int) -> Mask:
+        """The `seeds`, and the blocks that up to so many steps over blocks of `through` lead to."""
+        for _ in range(steps):
+            reached = self.spread(seeds) & through & ~seeds
+            if not reached.any():
+                break
+            seeds = seeds | reached
+        return seeds
+
+    def extensive(self, marked: Mask, least: int = 1) -> Mask:
+        """The marked blocks that are part of something longer than a nucleus, and than `least` blocks."""
         if not marked.any():
             return marked
-        steps = math.ceil(_LARGEST_NUCLEUS / self.side)
+        steps = max(math.ceil(_LARGEST_NUCLEUS / self.side), least)
         _, rows, columns = np.nonzero(self.where)
         far = max(self.where.shape[1:])
         edges = np.stack([rows + 1, far - rows, columns + 1, far - columns]).astype(np.int32) * marked
@@ -74,7 +103,7 @@ def stained_points(points: Points, glass: Triple) -> Mask:
 
 
 def find_blocks(points: Points, stained: Mask, glass: Triple) -> Blocks:
-    where = stained.sum(axis=-1) >= _MIN_POINTS
+    where = count_points(stained) >= _MIN_POINTS
     by_level = np.log(np.divide.outer(glass, np.maximum(np.arange(256), 1))).astype(np.float32)
     levels = [points.rgb[..., channel][where] for channel in range(3)]
     scanned = points.scanned[where]

@@ -1,63 +1,105 @@
 """Finding the colour of bare glass, which is the light that every stain is measured against."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, as_triple
-from stainsvc.slides.points import Points
+from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, as_triple, unpacked
+from stainsvc.slides.points import Points, count_points
+
+STRONG_TINT = 0.16
+"""A `tint` from which a smooth background may as well be colloid or fluid as glass."""
 
 _DARKEST_GLASS = 120  # levels
 _FLAT = 8  # the most detail, in levels, that sensor noise and compression leave on glass
-_OPEN_TINT = 0.16  # how far channels may differ, relative to the brightest, in a wide expanse of glass...
-_GAP_TINT = 0.06  # ...and in a gap, which pale tissue or fluid may pass for
+_GAP_TINT = 0.06  # up to which even a small gap in tissue counts as glass
+_SAME_HUE = 0.03  # in the ratios of red and blue to green
 _BAND = 6  # levels either side of the commonest brightness
 _SATURATED = 253
 _USUAL_GLASS = 240.0
 
 
-def find_glass(points: Points) -> tuple[Triple, Mask]:
-    """The glass colour, and the points that show it. With no such points, the colour is assumed neutral."""
-    brightest, darkest = points.rgb.max(axis=-1), points.rgb.min(axis=-1)
-    tint = (brightest - darkest) / np.maximum(brightest, 1).astype(np.float32)
-    flat = points.scanned & (points.coarse <= _FLAT) & (darkest >= _DARKEST_GLASS)
-    even = np.ptp(darkest, axis=-1) <= 4 * _BAND
-    is_open = (even & (flat.mean(axis=-1) > 0.9))[..., np.newaxis]
-    candidates = flat & (tint <= _GAP_TINT)
-    if np.count_nonzero(is_open) > 0.15 * np.count_nonzero(points.scanned.any(axis=-1)):
-        tinted = flat & is_open & (tint <= _OPEN_TINT)
-        if tinted.any() and _stands_apart(_brightest_peak(darkest[tinted]), darkest[points.scanned]):
-            candidates |= tinted
+class Glass(NamedTuple):
+    color: Triple
+    points: Mask
+    """Those that show it. With none, the colour is assumed neutral."""
+    doubtful: Triple | None
+    """An even pink that was taken for stain, but may be tinted glass."""
 
-    fill = _white_fill(points, candidates & (darkest >= _SATURATED), candidates & is_open, darkest)
+
+def find_glass(points: Points) -> Glass:
+    brightest, darkest = points.rgb.max(axis=-1), points.rgb.min(axis=-1)
+    flat = points.scanned & (points.coarse <= _FLAT) & (darkest >= _DARKEST_GLASS)
+    is_open = count_points(flat) > 0.9 * flat.shape[-1]
+    is_open[is_open] = np.ptp(darkest[is_open], axis=-1) <= 4 * _BAND
+    tinted, doubtful = _tinted_glass(points, flat, is_open, darkest)
+    candidates = tinted | (flat & (brightest - darkest <= np.float32(_GAP_TINT) * brightest))
+
+    fill = _white_fill(points, candidates & (darkest >= _SATURATED), candidates & is_open[..., np.newaxis], darkest)
     candidates &= ~fill
     lit = points.scanned & ~fill
-    if np.count_nonzero(candidates) >= max(16, 0.001 * np.count_nonzero(lit)):
+    if np.count_nonzero(candidates) >= _fewest(lit):
         level = _brightest_peak(darkest[candidates])
+        brighter = lit & ~candidates & (darkest > max(level, int((darkest * tinted).max())) + 3 * _BAND)
         # Nothing is brighter than glass; if much is, this is pale tissue.
-        if np.count_nonzero(lit & (darkest > level + 3 * _BAND)) < 0.25 * np.count_nonzero(candidates):
+        if np.count_nonzero(brighter) < 0.25 * np.count_nonzero(candidates):
             shown = candidates & (np.abs(darkest.astype(np.int16) - level) <= _BAND)
-            return as_triple(np.array([points.rgb[..., channel][shown].mean() for channel in range(3)]).round(1)), shown
+            color = np.array([points.rgb[..., channel][shown].mean() for channel in range(3)])
+            return Glass(as_triple(color.round(1)), shown, doubtful)
     assumed = max(_USUAL_GLASS, float(np.percentile(brightest[lit], 99.5).round(1))) if lit.any() else _USUAL_GLASS
-    return (assumed, assumed, assumed), np.zeros_like(lit)
+    return Glass((assumed, assumed, assumed), np.zeros_like(lit), doubtful)
 
 
-def _crowd(levels: Pixels) -> Floats:
-    """A histogram over the 256 levels, smoothed over sensor noise."""
-    return np.convolve(np.bincount(levels, minlength=256), np.bartlett(2 * _BAND + 1), mode="same")
+def tint(color: Triple | Floats) -> float:
+    """How far the darkest channel is below the brightest, from 0 to 1."""
+    return float(1 - min(color) / max(color))
 
 
 def _brightest_peak(levels: Pixels) -> int:
     """The brightest level around which a fair share of the values gather."""
-    crowd = _crowd(levels)
+    crowd = np.convolve(np.bincount(levels, minlength=256), np.bartlett(2 * _BAND + 1), mode="same")
     level = int(np.flatnonzero(crowd >= 0.2 * crowd.max())[-1])
     while crowd[level - 1] > crowd[level]:
         level -= 1
     return level
 
 
-def _stands_apart(level: int, levels: Pixels) -> bool:
-    """Few points are somewhat darker than glass, however uneven its light. Pale tissue shades into the rest."""
-    crowd = _crowd(levels)
-    return bool(crowd[level - 5 * _BAND : level].min() < 0.25 * crowd[level])
+def _tinted_glass(points: Points, flat: Mask, is_open: Mask, darkest: Pixels) -> tuple[Mask, Triple | None]:
+    """Those of the `flat` points that are glass with a colour cast; or none, and the colour that may be.
+
+    Uneven light changes the brightness of glass but not its hue, whereas pale tissue shades from hue to hue.
+    """
+    is_wide = np.count_nonzero(is_open) > 0.15 * np.count_nonzero(count_points(points.scanned))
+    flat = flat & (darkest < _SATURATED) if is_wide else flat  # white may be fill
+    none, colors = np.zeros_like(flat), unpacked(points.words[flat])
+    if len(colors) < _fewest(points.scanned):
+        return none, None
+    few = colors[:: 1 + len(colors) // 4000, :3]
+    # Lightness goes by green, which every stain absorbs.
+    color = few[np.abs(few[:, 1].astype(np.int16) - _brightest_peak(few[:, 1])) <= _BAND].mean(axis=0)
+    if tint(color) < _GAP_TINT / 2:
+        return none, None
+    red, blue = (colors[:, channel] * np.float32(color[1] / color[channel]) / colors[:, 1] for channel in (0, 2))
+    distance = np.maximum(np.abs(red - 1), np.abs(blue - 1))
+    glass = none.copy()
+    glass[flat] = same = distance < _SAME_HUE
+    count = np.count_nonzero(same)
+    if count <= 0.6 * np.count_nonzero(distance < 3 * _SAME_HUE):
+        return none, None
+    is_mild = tint(color) <= STRONG_TINT
+    if is_wide and is_mild:
+        return glass, None
+    brighter = points.scanned & (points.rgb[..., 1] > np.percentile(colors[same, 1], 99) + 2 * _BAND)
+    if np.count_nonzero(brighter) >= 0.02 * count:
+        return none, None
+    # An even pink between cells is more likely to be cytoplasm or fluid.
+    if color.argmin() == 1 and (np.count_nonzero(glass[is_open]) < 0.7 * count or not (is_wide or is_mild)):
+        return none, as_triple(color.round()) if tint(color) > _GAP_TINT else None
+    return glass, None
+
+
+def _fewest(among: Mask) -> float:
+    return max(16, 0.001 * np.count_nonzero(among))
 
 
 def _white_fill(points: Points, white: Mask, open_glass: Mask, darkest: Pixels) -> Mask:
@@ -65,7 +107,7 @@ def _white_fill(points: Points, white: Mask, open_glass: Mask, darkest: Pixels) 
     grey = open_glass & (darkest < _SATURATED - _BAND)
     if np.count_nonzero(grey) >= 0.005 * np.count_nonzero(points.scanned) > 0 and white.any():
         level = _brightest_peak(darkest[grey])
-        by_tissue = (np.count_nonzero(points.scanned & (darkest < 0.8 * level), axis=-1) >= 8)[..., np.newaxis]
+        by_tissue = (count_points(points.scanned & (darkest < 0.8 * level)) >= 8)[..., np.newaxis]
         like_grey = points.scanned & (np.abs(darkest.astype(np.int16) - level) <= _BAND // 2)
         if np.count_nonzero(white & by_tissue) <= np.count_nonzero(like_grey & by_tissue):
             return points.scanned & (darkest > level + _BAND)

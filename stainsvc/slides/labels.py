@@ -4,7 +4,8 @@ Pens come in every colour, H&E's included, so no list of colours can do it. Inst
 
 - it is green, grey or black, as no stain is;
 - it is smooth, as ink on bare glass is, unless this slide's tissue is smooth too;
-- many of its colours are rare in the rest of this slide's tissue; or
+- many of its colours are rare in the rest of this slide's tissue;
+- it lies on a band that differs from the tissue on both sides; or
 - even its lightest points are dark, as under translucent ink and in a fold.
 
 A nucleus can look like any of these, but it is small, while strokes and folds run on.
@@ -19,7 +20,7 @@ from stainsvc.base.arrays import Mask, Triple
 from stainsvc.color.tissue import chroma
 from stainsvc.slides.blocks import Blocks, find_blocks, stained_points
 from stainsvc.slides.outliers import grow_tissue, may_be_dab
-from stainsvc.slides.points import Points
+from stainsvc.slides.points import Points, count_points
 
 
 class Label(IntEnum):
@@ -66,24 +67,26 @@ def _label_blocks(blocks: Blocks) -> NDArray[np.uint8]:
     red, green, blue = blocks.density
     green_ink = blocks.mean((green < 0.85 * np.minimum(red, blue)) & (np.maximum(red, blue) > _DENSE)) > 0.15
     smooth = _smooth(blocks)
-    wash = blocks.extensive(smooth)
+    soft = blocks.mean(blocks.fine) < _BLURRED * blocks.mean(blocks.coarse)
+    wash = blocks.extensive(smooth | (soft & (np.mean(soft & ~smooth) < 0.1)))  # a thin stroke is all soft edge
     wash &= ~_smooth_tissue(blocks, wash)
     grey = _grey_debris(blocks, smooth)
     foreign = green_ink | wash | blocks.extensive(grey)
-    tissue, rarity = grow_tissue(blocks, foreign, allowed=~grey)
+    clear, rarity = grow_tissue(blocks, foreign, allowed=~grey)
+    tissue = count_points(clear) > 0
 
     if np.count_nonzero(tissue) < 0.05 * np.count_nonzero(foreign):  # only the ragged edges of a stroke
         tissue, rarity = np.zeros_like(tissue), np.full_like(rarity, np.inf)
     dense = blocks.color.max(axis=-1) > _DENSE
     ink = green_ink | (~tissue & dense & ((blocks.mean(rarity > _ALIEN) > 0.5) | blocks.extensive(grey)))
-    in_focus = blocks.spread(np.count_nonzero(blocks.fine >= _CRISP, axis=-1) >= 2)
-    blurred = (smooth & ~in_focus) | (blocks.mean(blocks.fine) < _BLURRED * blocks.mean(blocks.coarse))
+    in_focus = blocks.spread(count_points(blocks.fine >= _CRISP) >= 2)
+    blurred = (smooth & ~in_focus) | soft
     labels = np.select(
         [ink, tissue & blurred, tissue, blurred & ~grey & ~blocks.spread(ink)],
         [Label.INK, Label.BLURRED, Label.TISSUE, Label.WASH],
         Label.LEFT_OUT,
     ).astype(np.uint8)
-    speck = (rarity > _ALIEN) & tissue[:, np.newaxis]
+    speck = ((rarity > _ALIEN) | ~clear) & tissue[:, np.newaxis]
     return np.where(speck, np.uint8(Label.LEFT_OUT), labels[:, np.newaxis])
 
 
@@ -102,7 +105,8 @@ def _smooth_tissue(blocks: Blocks, wash: Mask) -> Mask:
     """
     red, green, blue = blocks.color.T
     like_he = (green > 0.85 * red) & (green > 1.2 * blue)
-    like_stain = (like_he | may_be_dab(blocks.color)) & (green < _DENSEST_SMOOTH)
+    like_counterstain = (green > 0.55 * red) & (red > blue) & (red < 2 * _DENSE)  # pale blue
+    like_stain = (like_he | like_counterstain | may_be_dab(blocks.color)) & (green < _DENSEST_SMOOTH)
     full = like_stain & (blocks.stained.mean(axis=-1) > 0.9)
     if not wash.any() or like_stain.mean() <= 0.6 or _is_one_stroke(blocks, full):
         return np.zeros_like(wash)

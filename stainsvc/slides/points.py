@@ -81,6 +81,12 @@ def join_points(windows: Sequence[Points]) -> Points:
     )
 
 
+def count_points(marked: Mask) -> NDArray[np.uint8]:
+    """How many are marked in each block. A block's marks make one word, which is far quicker than summing them."""
+    counts: NDArray[np.uint8] = np.bitwise_count(np.packbits(marked).view(np.uint64)).reshape(marked.shape[:-1])
+    return counts
+
+
 def _brightness(words: Packed) -> NDArray[np.int16]:
     rgba = unpacked(words)
     total: NDArray[np.int16] = rgba[..., 0].astype(np.int16) + rgba[..., 1] + rgba[..., 2]

@@ -15,7 +15,7 @@ from stainsvc.slides.geometry import Region
 from stainsvc.slides.labels import Label, is_tissue
 from stainsvc.slides.overview import Overview, make_overview
 from stainsvc.slides.pixel_size import PixelSize
-from stainsvc.slides.points import Points
+from stainsvc.slides.points import Points, count_points
 from stainsvc.slides.regions import Regions
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.survey import READ_WHOLE_BELOW, Survey, survey_slide
@@ -57,6 +57,8 @@ class Sample(TissueColors):
     patches: tuple[Pixels, ...] = field(repr=False)
     """A few full-resolution RGB crops of tissue, for whatever needs texture."""
     overview: Overview = field(repr=False)
+    doubtful_glass: Triple | None = None
+    """An even pink that was taken for stain, but may be tinted glass."""
     picture: Pixels | None = field(default=None, repr=False)
     """All of a plain image that is small enough to be read whole, as RGB."""
 
@@ -88,7 +90,7 @@ def sample_slide(slide: Slide, threads: int = 1, regions: Regions | None = None)
     is_whole = slide.info.plain and slide.region.area <= READ_WHOLE_BELOW
     if _is_dark_field(survey):  # where "absorbs light" means nothing
         labels, tissue = points.scanned.astype(np.uint8), np.zeros_like(tissue)
-    elif _only_specks(tissue, int(points.scanned.sum())):
+    elif _only_specks(tissue, int(np.count_nonzero(points.scanned))):
         labels = np.where(tissue, np.uint8(Label.LEFT_OUT), labels)
         tissue = np.zeros_like(tissue)
     coverage = _coverage(survey, labels)
@@ -107,6 +109,7 @@ def sample_slide(slide: Slide, threads: int = 1, regions: Regions | None = None)
         coverage=coverage,
         patches=_read_patches(slide, points, tissue, survey.glass),
         overview=make_overview(slide.region, survey, points, labels),
+        doubtful_glass=survey.doubtful_glass,
         picture=over_glass(survey.overview, survey.glass) if is_whole and survey.overview is not None else None,
     )
 
@@ -171,7 +174,7 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
 
 def _read_patches(slide: Slide, points: Points, tissue: Mask, glass: Triple) -> tuple[Pixels, ...]:
     """Crops around blocks that are rich in tissue, spread over all such blocks."""
-    richness = tissue.sum(axis=-1)
+    richness = count_points(tissue)
     rich = points.block_corners()[richness >= max(0.8 * richness.max(), 1)]
     width, height = min(PATCH_SIDE, slide.region.width), min(PATCH_SIDE, slide.region.height)
     count = min(_PATCHES, len(rich), max(1, slide.region.area // (4 * PATCH_SIDE**2)))

@@ -36,6 +36,7 @@ class Survey:
     labels: NDArray[np.uint8]
     glass: Triple
     glass_points: Mask
+    doubtful_glass: Triple | None
     blank_points: int
     """Scanned points in windows that were passed over, or not kept, because they show nothing."""
     all_points: int
@@ -57,9 +58,9 @@ def _survey_whole(slide: Slide, threads: int) -> Survey:
     rgba = np.concatenate(list(ordered_map(slide.read, bands, min(threads, len(bands)))))
     stride = max(math.ceil(math.sqrt(region.area / _POINTS_IN_WHOLE)), 2 if region.area >= 256 * 256 else 1)
     points = pick_points(unpacked(np.pad(packed(rgba), MARGIN, mode="reflect")), (0, 0), stride)
-    glass, glass_points = find_glass(points)
+    glass, glass_points, doubtful = find_glass(points)
     inside = ceil_div(region.width, stride) * ceil_div(region.height, stride)
-    return Survey(points, label_points(points, glass), glass, glass_points, 0, inside, rgba)
+    return Survey(points, label_points(points, glass), glass, glass_points, doubtful, 0, inside, rgba)
 
 
 def _survey_windows(slide: Slide, threads: int) -> Survey:
@@ -76,7 +77,7 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
     queue: NDArray[np.intp] | None = None
     read = 0
     while True:
-        glass, glass_points = find_glass(points)
+        glass, glass_points, doubtful = find_glass(points)
         labels = label_points(points, glass)
         enough = np.count_nonzero(is_tissue(labels)) >= ENOUGH_TISSUE
         if queue is None and not enough:
@@ -87,7 +88,7 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
             covered = len(points.words) if queue is None else int(np.append(queue, len(corners))[read])
             per_window = points.words[0].size
             blank = round((covered - len(points.words)) * per_window * points.scanned[:first].mean())
-            return Survey(points, labels, glass, glass_points, blank, covered * per_window, overview)
+            return Survey(points, labels, glass, glass_points, doubtful, blank, covered * per_window, overview)
         batch = queue[read : read + max(read, first // 4)]
         read += len(batch)
         with closing(ordered_map(read_window, corners[batch].tolist(), threads)) as windows:

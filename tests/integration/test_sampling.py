@@ -86,10 +86,14 @@ def test_smooth_pale_tissue_is_not_taken_for_tinted_glass():
     assert sample_of(scan(np.stack([eosin / 4, eosin], axis=-1), LAB_A)).glass == (240, 240, 240)
 
 
-def test_tinted_glass_is_found_under_uneven_light(section):
-    light = np.linspace(0.9, 1, len(section))[:, np.newaxis, np.newaxis]
-    sample = sample_of(to_levels(scan(section, LAB_A, glass=(238, 215, 230)) * light))
-    assert sample.glass[1] / sample.glass[0] == pytest.approx(215 / 238, abs=0.01)
+@pytest.mark.parametrize(
+    ("glass", "tissue_share"),
+    [((238, 215, 230), 0.5), ((240, 185, 220), 0.5), ((240, 225, 170), 0.95), ((175, 210, 240), 0.95)],
+)
+def test_tinted_glass_is_found_under_uneven_light(glass, tissue_share):
+    light = np.linspace(0.78, 1, 500)[:, np.newaxis, np.newaxis]
+    rgb = scan(generate_section((500, 500), tissue_share=tissue_share), LAB_A, glass=glass)
+    assert np.ptp(np.divide(sample_of(jpeg(to_levels(rgb * light), 90)).glass, glass)) < 0.015
 
 
 def test_blur_is_measured(picture):

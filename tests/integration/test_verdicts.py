@@ -69,6 +69,7 @@ CASES = {
     "eosin only": (lambda section: jpeg(scan(section, LAB_A, gains=(0, 1))), "single_stain", "review"),
     "ink": (lambda section: with_ink(scan(section, LAB_A)), "ink", "review"),
     "blur": (lambda section: blurred(scan(section, LAB_A), 4), "blur", "review"),
+    "yellowed": (lambda section: scan(section, LAB_A, glass=(240, 225, 170)), "tinted_background", "review"),
     "speck": (only_a_speck, "little_tissue", "review"),
     "faded": (lambda section: scan(section, LAB_A, gains=(0.2, 0.25)), "extreme_gain", "review"),
 }
@@ -135,6 +136,10 @@ def test_tissue_of_even_colour_is_neither_ink_nor_blurred(lab):
     rgb = to_levels(from_density(section.reshape(-1, 2) @ unit(np.array(lab["stains"])))).reshape(968, 968, 3)
     assert not {"ink", "blur", "artefacts", "implausible_fit"} & set(findings(rgb))
     assert sample_of(rgb).coverage.tissue == pytest.approx(section.any(axis=-1).mean(), abs=0.02)
+
+
+def test_even_cytoplasm_is_not_tinted_glass():
+    assert sample_of(scan(flat_discs()[100:-100, 100:-100], LAB_A)).coverage.tissue > 0.98
 
 
 @pytest.mark.parametrize("radius", [6, 8, 11, 14])

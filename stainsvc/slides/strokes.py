@@ -1,0 +1,97 @@
+"""Finding pen strokes by their shape, which gives away even those in the tissue's own colours.
+
+All along a stroke, the tissue differs from that on both sides of it, and in the same way. Averaged along a line,
+that difference stays, while those of nuclei and fibres cancel.
+"""
+
+import math
+
+import numpy as np
+
+from stainsvc.base.arrays import Floats, Mask
+from stainsvc.color.stains import unit
+from stainsvc.slides.blocks import QUARTER, Blocks
+
+_FEWEST_BLOCKS = 20  # a side; a smaller picture shows too little of a stroke's length
+_CELLS = ((1, 2.2, 16), (2, 2.0, 12), (4, 2.0, 12))  # side in half blocks, least contrast, directions tried
+_LENGTH = 16  # cells along a line
+_FLANK = 2  # cells from a line to either side of it
+_MOST_CONTRAST = 3  # of one cell, so that a few vivid ones make no line
+_LEAST_STAINED = 0.25  # of a cell's points, for it to have a colour
+_LESS_TISSUE = math.cos(math.radians(15))
+
+
+def find_strokes(blocks: Blocks) -> Mask:
+    """The blocks on a band that runs straight for a while. Windows of a large slide are too small to show one."""
+    windows, rows, columns = blocks.where.shape
+    if windows > 1 or min(rows, columns) < _FEWEST_BLOCKS:
+        return np.zeros(len(blocks.stained), bool)
+    in_quarter = np.eye(4, dtype=np.float32)[QUARTER] * 4 / len(QUARTER)
+    quarters = np.zeros((4, rows + rows % 2, columns + columns % 2, 4), np.float32)
+    where = np.nonzero(blocks.where[0])
+    quarters[:3, *where] = (blocks.density * blocks.stained) @ in_quarter
+    quarters[3, *where] = blocks.stained @ in_quarter
+    cells = quarters.reshape(*quarters.shape[:3], 2, 2).swapaxes(2, 3).reshape(4, 2 * quarters.shape[1], -1)
+    found = np.zeros(cells.shape[1:], bool)
+    for side, contrast, directions in _CELLS:
+        ridges = _ridges(_pooled(cells * ~found, side), contrast, directions)
+        found |= ridges.repeat(side, axis=0).repeat(side, axis=1)
+    strokes: Mask = _pooled(found.astype(np.float32), 2)[where] > 0
+    return strokes
+
+
+def _pooled(grid: Floats, side: int) -> Floats:
+    """The mean of each square."""
+    return np.asarray(sum(grid[..., y::side, x::side] for y, x in np.ndindex(side, side))) / side**2
+
+
+def _ridges(cells: Floats, least_contrast: float, directions: int) -> Mask:
+    """The cells on lines that stand out. `cells` is (4, H, W): summed ODs, and the share that is stained."""
+    margin = _LENGTH // 2
+    width = cells.shape[2] + 2 * margin
+    # With the rows end to end, a move in any direction is a slice.
+    flat = np.pad(cells, [(0, 0), (margin, margin), (margin, margin)]).reshape(4, -1)
+    shown, color = flat[3] >= _LEAST_STAINED, flat[:3] / np.maximum(flat[3], _LEAST_STAINED)
+    tissue, found = unit(flat[:3].sum(axis=1)), np.zeros_like(shown)
+    spread = _usual_spread(color, shown, width)
+    color = np.linalg.inv(spread).astype(np.float32) @ color
+    for angle in np.arange(directions) * np.pi / directions:
+        down, right = math.sin(angle), math.cos(angle)
+        across = abs(round(_FLANK * right) * width - round(_FLANK * down))
+        reaches = [2**power / max(down, abs(right)) for power in range(int(math.log2(_LENGTH)))]
+        hops = [round(reach * down) * width + round(reach * right) for reach in reaches]
+        count = (shown[across:] & shown[:-across]).astype(np.float32)
+        step = color[:, across:] - color[:, :-across]
+        step *= count / np.maximum(1, np.sqrt(_dot(step, step)) / _MOST_CONTRAST)
+        single, line = step, np.array([0])
+        for hop in hops:  # each doubles the length that is summed
+            step, count, line = step[:, hop:] + step[:, :-hop], count[hop:] + count[:-hop], np.append(line, line + hop)
+        step /= np.maximum(count, 0.75 * _LENGTH)
+        onto, off, size = step[:, :-across], step[:, across:], _dot(step, step)
+        starts = np.flatnonzero(
+            np.minimum(-_dot(onto, off), np.minimum(size[across:], size[:-across])) > least_contrast**2
+        )
+        if not len(starts):
+            continue
+        starts = starts[unit((spread @ off[:, starts]).T) @ tissue < _LESS_TISSUE]
+        on_line = np.add.outer(starts, line)
+        # A line can run on beyond the end of a stroke, so each of its cells must agree with it.
+        agreement = np.einsum("ijk,ij->jk", single[:, on_line + across] - single[:, on_line], off[:, starts])
+        found[across + on_line[agreement > 0.7 * size[starts, np.newaxis]]] = True
+    return found.reshape(-1, width)[margin:-margin, margin:-margin]
+
+
+def _usual_spread(color: Floats, shown: Mask, width: int) -> Floats:
+    """A root of the covariance of the steps between nearby cells, less the largest. It is the unit of contrast."""
+    pairs = [(np.flatnonzero(shown[apart:] & shown[:-apart])[::3], apart) for apart in (_FLANK, _FLANK * width)]
+    steps = usual = np.hstack([color[:, first + apart] - color[:, first] for first, apart in pairs])
+    for _ in range(2):
+        spread: Floats = np.linalg.cholesky(usual @ usual.T / max(usual.shape[1], 1) + 1e-5 * np.eye(3))
+        scaled = np.linalg.inv(spread) @ steps
+        usual = steps[:, np.argsort(_dot(scaled, scaled))[: steps.shape[1] * 9 // 10]]
+    return spread
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    products: Floats = np.einsum("ij,ij->j", first, second)
+    return products
