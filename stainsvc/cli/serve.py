@@ -28,9 +28,10 @@ def serve(
     database_url: DatabaseUrl = None,
     broker_url: BrokerUrl = None,
 ) -> None:
-    """Run the service: the HTTP API, the watched folders and workers.
+    """Run the service: the web pages, the HTTP API, the watched folders and workers.
 
-    The first start writes an admin token to HOME/token. Ctrl-C or SIGTERM stops it, and loses no job.
+    It prints a link that signs you in. The first start writes an admin token to HOME/token.
+    Ctrl-C or SIGTERM stops it, and loses no job.
     """
     with suppress(KeyboardInterrupt):
         from stainsvc.service.config import load_config
@@ -43,10 +44,11 @@ def serve(
 def _run(config: "Config") -> None:
     from stainsvc.base.chores import repeating
     from stainsvc.base.logs import start_logging
+    from stainsvc.catalog.sign_ins import LINK_MINUTES
     from stainsvc.service.api.server import address_of, create_server, listen
     from stainsvc.service.context import Service
     from stainsvc.service.retention import expiring
-    from stainsvc.service.serving import first_token, leave_address, make_folders
+    from stainsvc.service.serving import first_token, leave_address, make_folders, sign_in_link
     from stainsvc.service.sweeping import SWEEP_SECONDS, sweep
     from stainsvc.service.watching import watching
     from stainsvc.service.webhooks import notifying
@@ -67,4 +69,6 @@ def _run(config: "Config") -> None:
         server = create_server(service)
         say(f"Listening on {url}, with the API's docs at {url}/docs")
         say(f"The token is in {token}" if token else "HOME holds no working token. `stainsvc token create` makes one.")
+        if link := sign_in_link(service, url):
+            say(f"Open this link to sign in. It works once, within {LINK_MINUTES} minutes: {link}")
         server.run([listener])

@@ -9,7 +9,7 @@ from stainsvc.base.choices import Role
 from stainsvc.base.errors import ConflictError
 from stainsvc.base.files import cannot_write, write_atomically
 from stainsvc.base.logs import log
-from stainsvc.catalog import tokens
+from stainsvc.catalog import sign_ins, tokens
 from stainsvc.service.config import Config
 from stainsvc.service.context import Service
 from stainsvc.service.home import ADDRESS_FILE, TOKEN_FILE
@@ -42,12 +42,24 @@ def first_token(service: Service) -> Path | None:
     with suppress(ConflictError), service.catalog.writing() as connection:
         # Before the commit: a crash must not leave a token that nobody has.
         _write_private(path, tokens.create(connection, _FIRST_TOKEN, Role.ADMIN, "service"))
+    return path if _token_at_home(service) else None
+
+
+def sign_in_link(service: Service, url: str) -> str | None:
+    """For the token in the home folder. It works once and not for long, so a log or a history may keep it."""
+    if (token := _token_at_home(service)) is None:
+        return None
+    with service.catalog.writing() as connection:
+        return f"{url}/sign-in?code={sign_ins.make_link(connection, token)}"
+
+
+def _token_at_home(service: Service) -> tokens.Token | None:
     try:
-        secret = path.read_text(encoding="utf-8", errors="replace").strip()
+        secret = (service.config.home / TOKEN_FILE).read_text(encoding="utf-8", errors="replace").strip()
     except OSError:
         return None
     with service.catalog.reading() as connection:
-        return path if tokens.find(connection, secret) else None
+        return tokens.find(connection, secret)
 
 
 def _make_folder(folder: Path, mode: int = 0o777) -> None:

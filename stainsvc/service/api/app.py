@@ -9,7 +9,7 @@ from stainsvc.base.errors import UnavailableError
 from stainsvc.base.version import VERSION
 from stainsvc.catalog import places
 from stainsvc.service.api import admin, installation, jobs, metrics, models, qc, qupath, templates
-from stainsvc.service.api.gate import CATALOG_AWAY, Gate
+from stainsvc.service.api.gate import CATALOG_AWAY, ApiGate
 from stainsvc.service.api.parameters import TheService
 from stainsvc.service.api.problems import EXPECTED, answer, problem
 from stainsvc.service.context import Service
@@ -33,7 +33,7 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers=dict.fromkeys((*EXPECTED, Exception), answer),
     )
     app.state.service = service
-    app.add_middleware(Gate, service=service, public=("/healthz", "/docs", "/openapi.json"))
+    app.add_middleware(ApiGate, service=service)
     app.get("/healthz", tags=["service"])(check_health)
     for routes in (jobs, qc, templates, models, qupath, installation, metrics, admin):
         app.include_router(

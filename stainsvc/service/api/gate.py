@@ -1,7 +1,9 @@
-"""What every request passes through: the token, then the limit on its size, and afterwards the log."""
+"""What every request passes through: who is asking, then the limit on its size, and afterwards the log."""
 
 import logging
 import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -17,35 +19,57 @@ from stainsvc.service.context import Service
 from stainsvc.service.views import MAX_BODY_BYTES
 
 CATALOG_AWAY = "The catalog is unavailable. Check the database."  # without its address: anyone may get this answer
+UNKNOWN_TOKEN = "The token is unknown or revoked. `stainsvc token create` makes a new one."
+PUBLIC = ("/healthz", "/docs", "/openapi.json")
+
+_TOO_LARGE = f"A body may have {MAX_BODY_BYTES:,} bytes at most. Send smaller batches."
 
 
-class Gate:
-    """Paths that start with one of `public` need no token. For all others, it is left in `request.state.token`."""
+class Gate(ABC):
+    """The caller's token is left in `request.state.token`."""
 
-    def __init__(self, app: ASGIApp, service: Service, public: tuple[str, ...]) -> None:
-        self._app, self._service, self._public = app, service, public
+    headers: Mapping[str, str] = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+    """For each answer that does not have its own."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self.service = app, service
+
+    @abstractmethod
+    def is_unchecked(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def check_caller(self, request: Request) -> Response | None:
+        """A refusal, if there is one. It runs on a thread, before the body is read."""
+
+    @abstractmethod
+    def check_body(self, request: Request, body: bytes) -> Response | None: ...
+
+    @abstractmethod
+    def refuse(self, request: Request, status: int, kind: str, detail: str) -> Response: ...
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, request = time.perf_counter(), Request(scope, receive)
 
         async def send_and_log(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+                for name, value in self.headers.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
                 _log_request(request, message["status"], time.perf_counter() - started)
             await send(message)
 
-        if scope["path"].startswith(self._public):
+        if self.is_unchecked(scope["path"]):
             return await self._app(scope, receive, send_and_log)
-        if refusal := await run_in_threadpool(self._check_token, request):
-            return await refusal(scope, receive, send_and_log)
         try:
-            body = await _read_body(request)
+            refusal = await run_in_threadpool(self.check_caller, request)
+            body = None if refusal else await _read_body(request)
+        except UnavailableError:
+            refusal, body = self.refuse(request, 503, "unavailable", CATALOG_AWAY), None
         except ClientDisconnect:
             return None
         if body is None:
-            refusal = problem(413, "usage", f"A body may have {MAX_BODY_BYTES:,} bytes at most. Send smaller batches.")
+            refusal = refusal or self.refuse(request, 413, "usage", _TOO_LARGE)
+        if refusal := refusal or self.check_body(request, body or b""):
             return await refusal(scope, receive, send_and_log)
-        MutableHeaders(scope=scope)["content-type"] = "application/json"  # all we take, whatever `curl -d` says
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
@@ -53,18 +77,26 @@ class Gate:
 
         return await self._app(scope, replay, send_and_log)
 
-    def _check_token(self, request: Request) -> Response | None:
+
+class ApiGate(Gate):
+    """Takes bearer tokens only. A cookie counts for nothing here, so no other site can make a browser use the API."""
+
+    def is_unchecked(self, path: str) -> bool:
+        return path.startswith(PUBLIC)
+
+    def check_caller(self, request: Request) -> Response | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return problem(401, "access", "A token is needed. Send the header 'Authorization: Bearer TOKEN'.")
-        try:
-            with self._service.catalog.reading() as connection:
-                request.state.token = tokens.find(connection, secret.strip())
-        except UnavailableError:
-            return problem(503, "unavailable", CATALOG_AWAY)
-        if request.state.token is None:
-            return problem(401, "access", "The token is unknown or revoked. `stainsvc token create` makes a new one.")
-        return None
+        with self.service.catalog.reading() as connection:
+            request.state.token = tokens.find(connection, secret.strip())
+        return None if request.state.token else problem(401, "access", UNKNOWN_TOKEN)
+
+    def check_body(self, request: Request, body: bytes) -> None:
+        MutableHeaders(scope=request.scope)["content-type"] = "application/json"  # all we take, whatever `curl -d` says
+
+    def refuse(self, request: Request, status: int, kind: str, detail: str) -> Response:
+        return problem(status, kind, detail)
 
 
 async def _read_body(request: Request) -> bytes | None:

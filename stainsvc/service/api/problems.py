@@ -29,17 +29,23 @@ def problem(status: int, kind: str, detail: str) -> Response:
 
 
 async def answer(_: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
-        return problem(422, "usage", _first_mistake(error))
+    response = problem(*explain(error))
     if isinstance(error, HTTPException):
-        response = problem(error.status_code, *_REFUSALS.get(error.status_code, ("usage", error.detail)))
         response.headers.update(error.headers or {})
-        return response
+    return response
+
+
+def explain(error: Exception) -> tuple[int, str, str]:
+    """The status, the kind and one line. An error that was not expected is logged."""
+    if isinstance(error, RequestValidationError):
+        return 422, "usage", _first_mistake(error)
+    if isinstance(error, HTTPException):
+        return error.status_code, *_REFUSALS.get(error.status_code, ("usage", error.detail))
     for kind, (family, status) in PROBLEMS.items():
         if isinstance(error, family):
-            return problem(status, kind, str(error))
+            return status, kind, str(error)
     log("request_crashed", logging.ERROR, error=error)
-    return problem(500, "internal", "The service ran into a fault of its own. Its log says where.")
+    return 500, "internal", "The service ran into a fault of its own. Its log says where."
 
 
 def _first_mistake(error: RequestValidationError) -> str:

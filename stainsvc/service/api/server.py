@@ -4,10 +4,13 @@ import socket
 import sys
 
 import uvicorn
+from starlette.types import Receive, Scope, Send
 
 from stainsvc.base.errors import UnavailableError, describe
 from stainsvc.service.api.app import create_app
+from stainsvc.service.api.gate import PUBLIC
 from stainsvc.service.context import Service
+from stainsvc.service.pages.app import create_pages
 
 _LAST_ANSWERS_SECONDS = 5
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -43,8 +46,13 @@ def address_of(listener: socket.socket) -> str:
 
 def create_server(service: Service) -> uvicorn.Server:
     """On the main thread, its `run` ends at SIGTERM or Ctrl-C, and then raises that signal again."""
+    api, pages = create_app(service), create_pages(service)
+
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        await (api if scope["path"].startswith(("/api/", *PUBLIC)) else pages)(scope, receive, send)
+
     config = uvicorn.Config(
-        create_app(service),
+        either,
         log_config=None,
         access_log=False,  # it would show queries, which hold paths and references
         server_header=False,
