@@ -90,7 +90,8 @@ def normalize(
     with ExitStack() as scratch:
         if annotations:
             regions = replace(regions, regions=Path(scratch.enter_context(TemporaryDirectory("-annotations"))))
-            through_paquo.export_annotations(loaded, {n: f"{regions.regions}/{s}.geojson" for n, s in names.items()})
+            files = {entry.id: f"{regions.regions}/{source.name}.geojson" for source, (entry,) in sources.items()}
+            through_paquo.export_annotations(loaded, files)
         job = local_job(colors, settings, local, regions)
         if match:
             try:
@@ -117,8 +118,9 @@ def _tell_skipped(images: list["Image"], *, as_json: bool) -> int:
     for image in skipped:
         say(f"skipped: {image.entry.name} (id {image.entry.id}): {image.problem}")
         if as_json:
-            line = {"input": str(image.path or image.entry.shown.file), "output": None, "verdict": None, "reasons": []}
-            _print_line(line | {"error": image.problem, "seconds": 0}, image.entry)
+            nothing: dict[str, object] = {"output": None, "verdict": None, "reasons": [], "seconds": 0}
+            file = str(image.path or image.entry.shown.file)
+            _print_line({"input": file, **nothing, "error": image.problem}, image.entry)
     return len(skipped)
 
 

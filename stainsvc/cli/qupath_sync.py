@@ -114,4 +114,8 @@ def _from_service(config: "Config", project: "Project", locator: "Locator", *, i
         return []
     if unfinished := sum(not (outcome.state and outcome.state.has_ended) for outcome in outcomes):
         say(f"Still to finish: {counted(unfinished, 'job')}.")
+    for last in {outcome.entry: outcome for outcome in outcomes}.values():
+        if last.state and last.state.has_ended and not last.result:
+            cause = last.error or " ".join(last.reasons) or "Its output is not there."
+            say(f"{last.state}: {last.name} (id {last.entry}), job {last.job}: {cause}")
     return [outcome.result for outcome in outcomes if outcome.result]

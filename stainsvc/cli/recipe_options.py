@@ -109,9 +109,8 @@ def local_job(
     try:
         template = template_named(colors.template, local.home, local.config_file) if colors.template else None
         model = model_named(colors.model, local.home, local.config_file) if colors.model else None
-        return Job.create(
-            colors.method, template, parse(colors.assignments), settings, model, regions and regions.choice()
-        )
+        choice = regions.choice() if regions else None
+        return Job.create(colors.method, template, parse(colors.assignments), settings, model, choice)
     except StainsvcError as error:
         raise UsageError(str(error)) from error
 

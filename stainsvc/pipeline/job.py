@@ -20,7 +20,7 @@ from stainsvc.methods.template import Template, resolve_template
 from stainsvc.methods.tiling import TileTransform
 from stainsvc.outputs.provenance import Recipe
 from stainsvc.slides.framing import Framing
-from stainsvc.slides.regions import RegionChoice
+from stainsvc.slides.regions import RegionChoice, Regions
 from stainsvc.slides.sample import Sample, sample_slide
 from stainsvc.slides.slide import Slide, SlideLike, open_slide
 
@@ -98,7 +98,10 @@ class Job:
         )
 
     def sample(self, slide: Slide, threads: int = 1) -> Sample:
-        return sample_slide(slide, threads, self.regions and self.regions.for_slide(slide))
+        return sample_slide(slide, threads, self._regions_of(slide))
+
+    def _regions_of(self, slide: Slide) -> Regions | None:
+        return self.regions.for_slide(slide) if self.regions else None
 
     def placed(self, transform: Transform) -> Transform:
         """The transform, set to run on this job's device."""
@@ -116,7 +119,7 @@ class Job:
         format = settings.format or (Format.PNG if slide.info.plain else Format.ZARR)
         usual_levels = Levels.SOURCE if format is Format.TIFF else Levels.HALVE
         is_jpeg = format is Format.TIFF and not settings.lossless
-        regions = self.regions and self.regions.for_slide(slide)
+        regions = self._regions_of(slide)
         return Recipe(
             method=self.method,
             options=self.normalizer.model_dump(mode="json"),

@@ -19,5 +19,5 @@ class Listed:
 
     @classmethod
     def of(cls, image: Image) -> Self:
-        entry = image.entry
-        return cls(entry.id, entry.name, entry.metadata, image.path and str(image.path), image.is_ours, image.problem)
+        entry, path = image.entry, str(image.path) if image.path else None
+        return cls(entry.id, entry.name, entry.metadata, path, image.is_ours, image.problem)

@@ -115,4 +115,6 @@ class Locator:
 
 
 def _is_under(file: PurePath, folder: PurePath) -> bool:
-    return is_windows(file) == is_windows(folder) and file.is_relative_to(folder)
+    """By their text, as `is_relative_to` would take most of the time of a listing."""
+    inner, outer = (path.as_posix().lower() if is_windows(path) else path.as_posix() for path in (file, folder))
+    return is_windows(file) == is_windows(folder) and f"{inner}/".startswith(outer.rstrip("/") + "/")

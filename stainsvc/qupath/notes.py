@@ -27,7 +27,7 @@ class Note(Copy):
 def leave_note(folder: Path, copy: Copy, entry_id: int | None = None) -> None:
     """It replaces that of an earlier result in the same place."""
     name = hashlib.sha256(os.fsencode(f"{copy.source_key} {copy.output}")).hexdigest()[:24]
-    note = Note(**dict(copy) | {"entry_id": entry_id})
+    note = Note.model_validate(dict(copy) | {"entry_id": entry_id})
     write_atomically(folder / FOLDER / f"{name}.json", note.model_dump_json(indent=1).encode())
 
 

@@ -55,9 +55,10 @@ def _complete(entry: Any, source: Any, metadata: dict[str, str]) -> None:
     data = entry.readImageData()
     if metadata[PENDING] == "objects":
         original, hierarchy = source.readImageData(), data.getHierarchy()
-        drawn = JClass("java.util.ArrayList")(hierarchy.getRootObject().getChildObjects())
+        carried = {str(each.getID()) for each in original.getHierarchy().getRootObject().getChildObjects()}
+        drawn = [each for each in hierarchy.getRootObject().getChildObjects() if str(each.getID()) not in carried]
         hierarchy.setHierarchy(original.getHierarchy())
-        hierarchy.addObjects(drawn)
+        hierarchy.addObjects(JClass("java.util.ArrayList")(drawn))
         if str(original.getImageType().name()) != "UNSET":
             data.setImageType(original.getImageType())
     if STAINS in metadata:

@@ -16,7 +16,9 @@ _LIST = "`stainsvc qupath list` shows those it has."
 class Selection(Record):
     """Entries with any of the names or ids, and all of the metadata. Left empty, it takes every entry."""
 
-    names: tuple[_Pattern, ...] = Field((), max_length=1000, description="Patterns with * and ?, ignoring case.")
+    names: tuple[_Pattern, ...] = Field(
+        default=(), max_length=1000, description="Patterns with * and ?, ignoring case."
+    )
     ids: tuple[int, ...] = ()
     metadata: dict[str, _Pattern] = Field(default_factory=dict, max_length=100, description="A pattern for each key.")
 

@@ -18,13 +18,19 @@ Step: TypeAlias = Region | Literal[90, 180, 270]
 class Framing(Record):
     """The geometry of a QuPath entry."""
 
-    series: int | None = Field(None, ge=0, description="Which image of the file. By default its largest.")
-    bounds: bool = Field(True, description="Start from the scanned bounds, where the file states them.")
+    series: int | None = Field(default=None, ge=0, description="Which image of the file. By default its largest.")
+    bounds: bool = Field(default=True, description="Start from the scanned bounds, where the file states them.")
     steps: tuple[Step, ...] = Field(
-        (), max_length=MAX_STEPS, description="Crops as [x, y, width, height] and clockwise turns, first to last."
+        default=(),
+        max_length=MAX_STEPS,
+        description="Crops as [x, y, width, height] and clockwise turns, first to last.",
     )
-    size: tuple[PositiveInt, PositiveInt] | None = Field(None, description="Before the steps. Any other is refused.")
-    pixel_size: tuple[PositiveFloat, PositiveFloat] | None = Field(None, description="In µm, after the last step.")
+    size: tuple[PositiveInt, PositiveInt] | None = Field(
+        default=None, description="Before the steps. Any other is refused."
+    )
+    pixel_size: tuple[PositiveFloat, PositiveFloat] | None = Field(
+        default=None, description="In µm, after the last step."
+    )
 
     @property
     def name_suffix(self) -> str:

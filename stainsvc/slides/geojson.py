@@ -17,6 +17,7 @@ UNCLASSIFIED = "Unclassified"
 
 _EXPORT = "Export only the annotations from QuPath, as GeoJSON without compression."
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
+_MEMBERS = {"FeatureCollection": "features", "GeometryCollection": "geometries"}
 _DETECTIONS = ("detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject")
 
 
@@ -56,8 +57,10 @@ def _outlines(item: Any, label: str, is_detection: bool, depth: int) -> Iterator
         members = [item["geometry"]] if item.get("geometry") else []
     elif kind in _WITHOUT_AREA:
         members = []
+    elif kind in _MEMBERS:
+        members = item[_MEMBERS[kind]]
     else:
-        members = item[{"FeatureCollection": "features", "GeometryCollection": "geometries"}[kind]]
+        raise ValueError(f"it has the unknown type '{kind!s:.40}'")
     for member in members:
         yield from _outlines(member, label, is_detection, depth + 1)
 

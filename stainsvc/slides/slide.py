@@ -20,6 +20,7 @@ from stainsvc.slides.sources import Source, source_at
 
 SlideLike: TypeAlias = str | os.PathLike[str] | Source | NDArray[Any]
 
+_TURNS: tuple[tuple[Step, ...], ...] = ((), (90,), (180,), (270,))
 _ADD_AGAIN = "If the file was replaced, add it to the QuPath project again; otherwise export the image from QuPath."
 
 
@@ -43,11 +44,11 @@ class Slide:
         own = (mpp, mpp) if mpp else info.pixel_size
         own = (own[1], own[0]) if own and window.turns % 2 else own
         self.pixel_size = framing.pixel_size or own
-        steps: list[Step] = [] if window.crop == scanned else [window.crop]
+        is_cropped = window.crop != scanned
         effect = Framing(
             series=framing.series if isinstance(reader, SeriesReader) and not reader.is_largest else None,
-            bounds=not steps,
-            steps=(*steps, *([], [90], [180], [270])[window.turns]),
+            bounds=not is_cropped,
+            steps=((window.crop,) if is_cropped else ()) + _TURNS[window.turns],
             pixel_size=None if self.pixel_size == own else self.pixel_size,
         )
         self.framing = None if effect == Framing() else effect

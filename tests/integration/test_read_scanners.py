@@ -10,6 +10,7 @@ from PIL import Image
 from tifffile import COMPRESSION
 
 import stainsvc
+from stainsvc.slides.framing import Framing
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.readers import scanner
 from stainsvc.slides.slide import Slide, open_slide
@@ -183,7 +184,8 @@ def test_one_bad_tile_spoils_no_other_in_any_thread(tmp_path, codec, direct):
         overwrite(path, tiff.pages[0].dataoffsets[11], bytes(tiff.pages[0].databytecounts[11]))
     assert f"cannot read the pixels at {bad}" in refusal(path)
     reader = scanner.ScannerReader(path, direct=direct)
-    with Slide(reader, path, crop=True, mpp=None, fill_damage=True) as slide, ThreadPoolExecutor(4) as pool:
+    slide = Slide(reader, source_at(path), Framing(), crop=True, mpp=None, fill_damage=True)
+    with slide, ThreadPoolExecutor(4) as pool:
         regions = 3 * list(slide.region.pieces((100, 100)))
         results = list(pool.map(slide.read, regions))
     expected[bad.slices] = 0

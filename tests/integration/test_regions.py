@@ -161,6 +161,7 @@ def test_mistakes_are_named(tmp_path, picture, monkeypatch):
         RegionChoice.create(None, ["Tumor"], ())
     with pytest.raises(InputError, match="next to no tissue"):
         sample_in(picture, file)
+    assert not sample_in(np.full((300, 300, 3), 240, np.uint8), file).has_tissue
     monkeypatch.setattr(regions_module, "MAX_OUTLINE", 1000)
     with pytest.raises(InputError, match="1,200 pixels of outline"):
         sample_in(picture, file)

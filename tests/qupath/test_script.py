@@ -35,7 +35,7 @@ def jar(folder, pattern):
 
 def groovy(main, *arguments, libraries=(), given=""):
     """With only Groovy's core, as QuPath lacks groovy.json."""
-    core = jar(Path(os.environ.get("GROOVY_HOME", "GROOVY_HOME"), "lib"), "groovy-[45]*.jar")
+    core = jar(Path(os.environ.get("GROOVY_HOME", "GROOVY_HOME"), "lib"), "groovy-[45].*.jar")
     class_path = os.pathsep.join([core, *(jar("/usr/share/java", f"{name}.jar") for name in ("gson", *libraries))])
     quick = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8"]
     command = [program("java"), *quick, "-cp", class_path, main, *map(str, arguments)]

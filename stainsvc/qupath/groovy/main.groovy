@@ -5,7 +5,7 @@ def gui = QuPathGUI.getInstance()
 if (gui == null) {
     throw new StainsvcError("This script needs QuPath's window. Without one, use `stainsvc qupath normalize`.")
 }
-def screens = new Screens(owner: gui.getStage())
+def screens = new Screens(window: gui.getStage())
 if (gui.getProject() == null) {
     screens.tell(['Open a project first.'])
 } else {

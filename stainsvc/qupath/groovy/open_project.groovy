@@ -5,7 +5,10 @@ import qupath.lib.images.servers.ImageServerBuilder
 import qupath.lib.images.servers.ImageServerMetadata
 import qupath.lib.io.GsonTools
 
-/** The project in QuPath's window. Every call to QuPath is here. */
+/**
+ * The project in QuPath's window. But for starting, every call to QuPath is here.
+ * QuPath imports the static methods of its class QP into scripts, and they win over ours of the same name.
+ */
 class OpenProject {
     private static final String PENDING = 'stainsvc.pending'
 
@@ -40,7 +43,7 @@ class OpenProject {
         def entry = opened.addImage(checked(builder, result.builder.uri))
         entry.setImageName(result.name)
         entry.setDescription(source.getDescription())
-        (metadataOf(source) + metadata).each { key, value -> setMetadata(entry, key, value) }
+        (metadataOf(source) + metadata).each { key, value -> putOrRemove(entry, key, value) }
         if (entry.respondsTo('getTags')) {
             entry.getTags().addAll(source.getTags())
         }
@@ -62,13 +65,13 @@ class OpenProject {
             if (original) {
                 takeOver(original, data, metadata[PENDING] == 'objects')
             }
-            setStains(data, metadata['stainsvc.stains'])
+            applyTemplateStains(data, metadata['stainsvc.stains'])
             entry.saveImageData(data)
             entry.setThumbnail(ProjectCommands.getThumbnailRGB(data.getServer()))
         } finally {
             [original, shown ? null : data].findAll()*.getServer()*.close()
         }
-        setMetadata(entry, PENDING, null)
+        putOrRemove(entry, PENDING, null)
         opened.syncChanges()
         Screens.onScreen { gui.refreshProject() }
         metadata
@@ -104,7 +107,7 @@ class OpenProject {
     }
 
     /** QuPath keeps stain vectors only for a brightfield type. */
-    private static void setStains(data, String stains) {
+    private static void applyTemplateStains(data, String stains) {
         if (stains && data.getImageType() == ImageData.ImageType.UNSET) {
             String type = stains.contains('"DAB"') ? 'BRIGHTFIELD_H_DAB' : 'BRIGHTFIELD_H_E'
             data.setImageType(ImageData.ImageType.valueOf(type))
@@ -128,7 +131,7 @@ class OpenProject {
         new LinkedHashMap<>(entry.respondsTo('getMetadata') ? entry.getMetadata() : entry.getMetadataMap())
     }
 
-    private static void setMetadata(entry, String key, String value) {
+    private static void putOrRemove(entry, String key, String value) {
         if (entry.respondsTo('getMetadata')) {
             value == null ? entry.getMetadata().remove(key) : entry.getMetadata().put(key, value)
         } else {

@@ -35,7 +35,7 @@ class Screens {
     private static final ButtonType START = new ButtonType('Normalize', ButtonBar.ButtonData.OK_DONE)
     private static final ButtonType SETUP = new ButtonType('Settings', ButtonBar.ButtonData.LEFT)
 
-    Window owner
+    Window window
 
     boolean agrees(String question) {
         onScreen { answerTo(dialogWith(null, paragraph(question), ButtonType.YES, ButtonType.NO)) == ButtonType.YES }
@@ -46,7 +46,7 @@ class Screens {
     /** A request, [wantsSetup: true], or null. */
     Map ask(Map offer) {
         onScreen {
-            def form = new RequestForm(offer, owner)
+            def form = new RequestForm(offer, window)
             def dialog = dialogWith('Normalize on ' + offer.place, form.pane, SETUP, START, ButtonType.CANCEL)
             form.whenChanged { dialog.dialogPane.lookupButton(START).disable = !form.isComplete() }
             def pressed = answerTo(dialog)
@@ -109,7 +109,7 @@ class Screens {
 
     Dialog dialogWith(String heading, content, ButtonType... buttons) {
         def dialog = new Dialog(title: 'Stain normalization', headerText: heading, resizable: true)
-        dialog.initOwner(owner)
+        dialog.initOwner(window)
         dialog.dialogPane.content = content
         dialog.dialogPane.buttonTypes.addAll(buttons)
         dialog
@@ -150,7 +150,7 @@ class RequestForm {
     final TextField file = new TextField(promptText: 'A file, or a name in the catalog')
     final VBox pane = new VBox(8)
 
-    RequestForm(Map offer, Window owner) {
+    RequestForm(Map offer, Window window) {
         List<Offered> ready = offer.images.collect { new Offered(label: it.name, value: it.id) }
         images.items.addAll(ready)
         images.selectionModel.selectionMode = SelectionMode.MULTIPLE
@@ -160,7 +160,7 @@ class RequestForm {
         method.items.addAll(offer.methods.collect { new Offered(label: it.name + ': ' + it.summary, value: it.name) })
         [look, match, method]*.selectionModel*.selectFirst()
         def browse = new Button('Browse')
-        browse.onAction = { file.text = new FileChooser().showOpenDialog(owner)?.path ?: file.text }
+        browse.onAction = { file.text = new FileChooser().showOpenDialog(window)?.path ?: file.text }
         def fileRow = new HBox(8, file, browse)
         HBox.setHgrow(file, Priority.ALWAYS)
         Map controls = ['Look to reach': look, 'Image to match': match, 'File': fileRow, 'Method': method]

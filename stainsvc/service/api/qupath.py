@@ -41,7 +41,7 @@ class SomeEntries(Selection, Asked):
         return ServedProject(service, Project.load(file), self.paths)
 
 
-class NewProjectJobs(SomeEntries, Order):
+class NewProjectJobs(Order, SomeEntries):
     template_from: int | Label | None = Field(None, description="Match the image with this name or id.")
     priority: Priority = 0
     lab: Label | None = None

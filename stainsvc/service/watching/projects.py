@@ -45,7 +45,8 @@ class ProjectWatcher:
 
     def scan(self) -> WatchRecord:
         """Raises UnavailableError if the catalog is away."""
-        started, problem, detail = self._clock(), None, None
+        started, problem = self._clock(), None
+        detail: StainsvcError | None = None
         try:
             served = self._current()
         except InputError as error:
