@@ -27,7 +27,7 @@ class State(StrEnum):
     """The result is whole, and is being given its name. It can no longer be cancelled."""
     DONE = "done"
     HELD = "held"
-    """Quality control stopped it. It can be released."""
+    """Quality control stopped it, or a reviewer rejected it. It can be released."""
     FAILED = "failed"
     CANCELLED = "cancelled"
     """By a person, by a rule of its watched folder, or because its slide changed."""
@@ -47,10 +47,21 @@ class Verdict(StrEnum):
     """Not published, unless forced."""
 
 
+class Review(StrEnum):
+    """Of a job whose verdict is `review` or `hold`."""
+
+    PENDING = "pending"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    RERUN = "rerun"
+    """Rejected, and queued as a new job with another recipe."""
+
+
 class Role(StrEnum):
     """Of a token. Each may do all that those before it may."""
 
     READ = "read"
+    REVIEWER = "reviewer"
     SUBMIT = "submit"
     ADMIN = "admin"
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from sqlalchemy import Row, RowMapping, delete, insert, select, update
 
-from stainsvc.base.choices import State, Verdict
+from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import ConflictError, NotFoundError
-from stainsvc.catalog import events
+from stainsvc.catalog import events, notices
 from stainsvc.catalog.database import Connection, now, storable, take_turn, upsert
 from stainsvc.catalog.places import Location, lab_and_scanner
-from stainsvc.catalog.tables import jobs, labs, measures, notices, parts, scanners, slides
+from stainsvc.catalog.tables import jobs, labs, measures, parts, scanners, slides
 
 MAX_ID = 2**63 - 1
 
@@ -74,6 +74,13 @@ class JobRecord:
     recipe: dict[str, Any] | None
     fingerprint: str | None
     software: str | None
+    review: Review | None
+    """None unless quality control doubted it."""
+    reviewed_by: str | None
+    reviewed_at: datetime | None
+    review_note: str | None
+    rerun_as: int | None
+    """The job that a reviewer queued in its place."""
 
     @property
     def is_training(self) -> bool:
@@ -100,6 +107,7 @@ def to_record(row: RowMapping) -> JobRecord:
         "slide": Location(row["root"], row["path"]) if row["path"] else None,
         "state": state,
         "verdict": row["verdict"] and Verdict(row["verdict"]),
+        "review": row["review"] and Review(row["review"]),
         "reasons": row["reasons"] or [],
         "output": published("output_path"),
         "report": published("report_path"),
@@ -151,25 +159,21 @@ def with_same_key(connection: Connection, key: str | None, submission_digest: st
 
 def cancel(connection: Connection, job_id: int, actor: str) -> None:
     """Its workers lose their leases, and so stop within a second or two."""
-    job = _lock_in(connection, job_id, "cancelled", State.QUEUED, State.RUNNING, State.CANCELLED)
+    job = lock_in(connection, job_id, "cancelled", State.QUEUED, State.RUNNING, State.CANCELLED)
     if job.state != State.CANCELLED:
         end(connection, job, State.CANCELLED, actor)
 
 
 def retry(connection: Connection, job_id: int, actor: str) -> None:
-    _run_again(connection, _lock_in(connection, job_id, "retried", State.FAILED, State.CANCELLED, State.HELD))
+    job = lock_in(connection, job_id, "retried", State.FAILED, State.CANCELLED, State.HELD)
+    if job.review in (Review.REJECTED, Review.RERUN):
+        raise ConflictError(f"Job {job_id} was rejected by {job.reviewed_by}. To publish it, accept it with overrule.")
+    run_again(connection, job, review=None if job.review == Review.PENDING else job.review)
     events.record(connection, actor, "retried", job_id)
 
 
-def release(connection: Connection, job_id: int, actor: str) -> None:
-    """Run a held job again, to be published whatever its verdict."""
-    job = _lock_in(connection, job_id, "released", State.HELD)
-    _run_again(connection, job, request=job.request | {"released": True})
-    events.record(connection, actor, "released", job_id)
-
-
 def set_priority(connection: Connection, job_id: int, priority: int, actor: str) -> None:
-    _lock_in(connection, job_id, "given a priority", State.QUEUED, State.RUNNING)
+    lock_in(connection, job_id, "given a priority", State.QUEUED, State.RUNNING)
     change(connection, job_id, priority=priority)
     connection.execute(update(parts).where(parts.c.job_id == job_id).values(rank=-priority))
     events.record(connection, actor, "priority_set", job_id, priority=priority)
@@ -197,22 +201,25 @@ def add_parts(connection: Connection, job: Row[Any], step: str, count: int = 1) 
 def end(connection: Connection, job: Row[Any], state: State, actor: str, error: str | None = None) -> None:
     """End a locked job, revoke its leases, and leave a notice for the webhooks."""
     ended = now()
-    progress = 1 if state in (State.DONE, State.HELD) else job.progress
-    change(connection, job.id, state=state, ended_at=ended, progress=progress, error=error and storable(error))
+    is_whole = state in (State.DONE, State.HELD)
+    is_doubted = is_whole and job.slide_id and job.verdict != Verdict.PASS
+    review = job.review or (Review.PENDING if is_doubted else None)
+    outcome = {"progress": 1 if is_whole else job.progress, "error": error and storable(error), "review": review}
+    change(connection, job.id, state=state, ended_at=ended, **outcome)
     unfinished = update(parts).where(parts.c.job_id == job.id, parts.c.ended_at.is_(None))
     connection.execute(unfinished.values(ended_at=ended, lease=None))
-    connection.execute(insert(notices).values(job_id=job.id, state=state, at=ended, attempts=0, due_at=ended))
+    notices.add(connection, "job_ended", ended, job.id, state=state, review=review)
     events.record(connection, actor, state, job.id)
 
 
-def _lock_in(connection: Connection, job_id: int, verb: str, *states: State) -> Row[Any]:
+def lock_in(connection: Connection, job_id: int, verb: str, *states: State) -> Row[Any]:
     job = lock(connection, job_id)
     if job.state not in states:
         raise ConflictError(f"Job {job_id} is {job.state}, so it cannot be {verb}.")
     return job
 
 
-def _run_again(connection: Connection, job: Row[Any], **values: object) -> None:
+def run_again(connection: Connection, job: Row[Any], **values: object) -> None:
     if job.name is None:
         raise ConflictError(f"The slide of job {job.id} was purged. Submit it anew, with remake.")
     cleared = dict.fromkeys((*_OUTCOME, "started_at", "ended_at"))

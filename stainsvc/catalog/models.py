@@ -66,7 +66,7 @@ class Evaluation:
 
 
 # Not by digest: the same weights with another gate result, or for other labs, are another version.
-versions = Versions("model", models, StoredModel, identity=["file_sha256", *Pair._fields])
+versions = Versions("model", models, StoredModel, identity=["file_sha256", *Pair._fields], preferred=["passes_gate"])
 
 
 def add(

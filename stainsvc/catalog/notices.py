@@ -1,8 +1,9 @@
-"""The outbox of webhooks. `jobs.end` fills it, in the transaction that ends a job, so none can be lost."""
+"""The outbox of webhooks. It is filled in the transaction that causes a message, so none can be lost."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any, Literal
 
 from sqlalchemy import delete, func, insert, select, update
 
@@ -11,16 +12,24 @@ from stainsvc.catalog.tables import notices
 
 _AT_ONCE = 500
 
+Kind = Literal["job_ended", "job_reviewed", "drift"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Notice:
     id: int
-    job_id: int
-    state: str
+    event: str
+    job_id: int | None
+    detail: dict[str, Any]
     at: datetime
     webhook: str
     attempts: int
     due_at: datetime
+
+
+def add(connection: Connection, event: Kind, at: datetime, job_id: int | None = None, **detail: object) -> None:
+    values = {"event": event, "job_id": job_id, "detail": detail, "at": at, "attempts": 0, "due_at": at}
+    connection.execute(insert(notices), values)
 
 
 def any_new(connection: Connection) -> bool:
@@ -32,7 +41,8 @@ def address_new(connection: Connection, webhooks: Collection[str]) -> None:
     new = select(notices.c.id).where(notices.c.webhook.is_(None)).order_by(notices.c.id).limit(_AT_ONCE)
     taken = connection.execute(delete(notices).where(notices.c.id.in_(new)).returning(notices)).all()
     copies = [
-        {"job_id": row.job_id, "state": row.state, "at": row.at, "webhook": webhook, "attempts": 0, "due_at": now()}
+        {name: getattr(row, name) for name in ("event", "job_id", "detail", "at")}
+        | {"webhook": webhook, "attempts": 0, "due_at": now()}
         for row in sorted(taken, key=lambda row: row.id)
         for webhook in webhooks
     ]

@@ -9,9 +9,9 @@ from stainsvc.catalog.tables import jobs, parts
 
 
 def done_from(connection: Connection, fingerprint: str) -> list[JobRecord]:
-    """Newest first."""
+    """Newest first, with those that were rejected afterwards."""
     rows = connection.execute(JOB_ROWS.where(jobs.c.fingerprint == fingerprint).order_by(jobs.c.id.desc()))
-    return [job for job in map(to_record, rows.mappings()) if job.state is State.DONE]
+    return [job for job in map(to_record, rows.mappings()) if job.state is State.DONE or job.reviewed_by]
 
 
 def latest_jobs(connection: Connection, limit: int) -> list[JobRecord]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import delete, or_, select, update
 
-from stainsvc.base.choices import State
+from stainsvc.base.choices import Review, State
 from stainsvc.base.errors import ConflictError, NotFoundError, UnavailableError
 from stainsvc.catalog import events, jobs, models
 from stainsvc.catalog import tables as t
@@ -92,8 +92,10 @@ def begin(connection: Connection, slide_id: int, actor: str, unused_since: datet
         if not State(job.state).has_ended:
             jobs.end(connection, job, State.CANCELLED, actor)
     if slide.purged_at is None:
+        undecided = [job.id for job in locked if job.review == Review.PENDING]
         connection.execute(update(t.slides).filter_by(id=slide_id).values(purged_at=now()))
         connection.execute(update(t.jobs).filter_by(slide_id=slide_id).values(name=None))  # which bars a retry
+        connection.execute(update(t.jobs).where(t.jobs.c.id.in_(undecided)).values(review=None))
         for job_id in list(job_ids) or [None]:
             events.record(connection, actor, "purged", job_id, slide=slide_id)
     return True
@@ -109,7 +111,7 @@ def finish(connection: Connection, slide_id: int) -> None:
     check_begun(connection, slide_id)
     if path := _slide(connection, slide_id).path:
         _forget_in_training(connection, PurePosixPath(path).name.partition(".")[0])
-    nameless = dict.fromkeys(("name", "reference", "error", "output_path", "report_path"))
+    nameless = dict.fromkeys(("name", "reference", "error", "review_note", "output_path", "report_path"))
     connection.execute(update(t.jobs).filter_by(slide_id=slide_id).values(nameless))
     its_parts = t.parts.c.job_id.in_(select(t.jobs.c.id).filter_by(slide_id=slide_id))
     connection.execute(update(t.parts).where(its_parts).values(result=None, problem=None))

@@ -1,18 +1,19 @@
-"""Finding and counting jobs. A page costs the same in a catalog of any size."""
+"""Finding and counting jobs. A page costs the same in a catalog of any size, unless it searches for text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, literal, select
+from sqlalchemy import ColumnElement, ColumnOperators, Select, func, literal, or_, select
 
-from stainsvc.base.choices import State, Verdict
+from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.catalog.database import Connection
 from stainsvc.catalog.jobs import JOB_ROWS, JobRecord, to_record
 from stainsvc.catalog.tables import jobs, labs, slides
 
 _DISORDER = 1000  # how many jobs may have overtaken one between reading the clock and getting its id
+_ENOUGH_FOR_A_RATE = 200  # jobs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +33,11 @@ class JobFilter(Scope):
 
     state: State | None = None
     verdict: Verdict | None = None
+    review: Review | None = None
     reference: str | None = None
     slide_key: str | None = None
+    text: str | None = None
+    """Any part of its name or reference, in either case. On SQLite, that holds for the letters A to Z only."""
 
 
 def find(connection: Connection, wanted: JobFilter, limit: int, before: int | None = None) -> list[JobRecord]:
@@ -55,16 +59,28 @@ def matching_ids(connection: Connection, wanted: JobFilter, before: int | None =
     if wanted.slide_key is not None:
         conditions.append(jobs.c.slide_id == _id_of(connection, slides.c.key, wanted.slide_key))
     is_narrow = bool(conditions)
+    if wanted.text:
+        matches = ColumnOperators.contains if connection.dialect.name == "sqlite" else ColumnOperators.icontains
+        conditions.append(
+            or_(*(matches(each, wanted.text, autoescape=True) for each in (jobs.c.name, jobs.c.reference)))
+        )
     lab_id = None if wanted.lab is None else lab_id_of(connection, wanted.lab)
     order: list[ColumnElement[Any]] = []
-    for column, value in ((jobs.c.lab_id, lab_id), (jobs.c.state, wanted.state), (jobs.c.verdict, wanted.verdict)):
+    for name, value in {
+        "review": wanted.review,
+        "lab_id": lab_id,
+        "state": wanted.state,
+        "verdict": wanted.verdict,
+    }.items():
         if value is None:
             continue
+        column = jobs.c[name]
         if is_narrow or order:
             conditions.append(_equals(_unindexed(column) if is_narrow else column, value))
         else:
             conditions.append(leads(column, value))
             order.append(column.desc())
+            is_narrow = name == "review"  # no index has it together with the others
     # Dates become a range of ids, which every one of the other indexes ends with.
     created, last = jobs.c.created_at, [] if before is None else [before - 1]
     if wanted.since:
@@ -103,6 +119,16 @@ def oldest_queued(connection: Connection) -> datetime | None:
     query = select(jobs.c.created_at).where(leads(jobs.c.state, State.QUEUED)).order_by(jobs.c.state, jobs.c.id)
     submitted: datetime | None = connection.scalar(query.limit(1))
     return submitted
+
+
+def ended_since(connection: Connection, since: datetime) -> list[tuple[datetime, datetime]]:
+    """When each of the latest slides that were done or held was started and ended, newest first."""
+    query = select(jobs.c.started_at, jobs.c.ended_at).where(jobs.c.ended_at >= since)
+    query = query.where(
+        _unindexed(jobs.c.slide_id).is_not(None), _unindexed(jobs.c.state).in_([State.DONE, State.HELD])
+    )
+    rows = connection.execute(query.order_by(jobs.c.ended_at.desc()).limit(_ENOUGH_FOR_A_RATE))
+    return [(started, ended) for started, ended in rows]
 
 
 def _equals(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:

@@ -118,7 +118,7 @@ jobs = numbered(
     required("submitted_by", Text),
     required("created_at", Moment, index=True),
     Column("started_at", Moment),
-    Column("ended_at", Moment),
+    Column("ended_at", Moment, index=True),
     Column("verdict", Text),
     Column("reasons", Json),
     Column("error", Text),
@@ -129,6 +129,11 @@ jobs = numbered(
     Column("recipe", Json),
     Column("fingerprint", Text, index=True),
     Column("software", Text),
+    Column("review", Text),  # null unless quality control doubted it
+    Column("reviewed_by", Text),
+    Column("reviewed_at", Moment),
+    Column("review_note", Text),
+    Column("rerun_as", Id),  # a job
     CheckConstraint(f"state IN ({', '.join(repr(str(state)) for state in State)})", name="state"),
     Index(None, "state", "id"),
     Index(None, "verdict", "id"),
@@ -138,6 +143,7 @@ jobs = numbered(
     Index(None, "lab_id", "verdict", "id"),
     Index(None, "lab_id", "state", "verdict", "id"),
     Index(None, "reference", "id"),
+    Index(None, "review", "id"),
 )
 
 parts = numbered(
@@ -181,6 +187,43 @@ measures = Table(
     required("values", Json),
     required("timings", Json),
     Index(None, "lab_id", "at"),
+)
+
+drift_series = numbered(
+    "drift_series",  # the slides of one lab, scanner and stain
+    required("key", Text, unique=True),  # of those three, as a unique constraint passes over nulls
+    Column("lab_id", Id, ForeignKey("labs.id")),
+    Column("scanner_id", Id, ForeignKey("scanners.id")),
+    required("stain", Text),
+    required("slides", Integer),
+    required("first", Integer),  # the number of the slide that its baseline starts with
+    required("charts", Json),  # by measure; empty until the baseline is whole
+    required("last_at", Moment),
+)
+
+drift_points = Table(
+    "drift_points",
+    metadata,
+    Column("series_id", Id, ForeignKey("drift_series.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),  # from 1
+    required("fingerprint", Text),
+    required("job_id", Id, ForeignKey("jobs.id")),  # the first that measured the slide
+    required("at", Moment),
+    required("values", Json),
+    required("sums", Json),
+    UniqueConstraint("series_id", "fingerprint"),
+)
+
+drift_alerts = numbered(
+    "drift_alerts",
+    required("series_id", Id, ForeignKey("drift_series.id")),
+    required("number", Integer),  # of the slide that raised it
+    required("measure", Text),
+    required("change", Double),
+    required("at", Moment),
+    Column("acknowledged_by", Text),
+    Column("acknowledged_at", Moment, index=True),
+    Index(None, "series_id", "number"),
 )
 
 output_names = Table(
@@ -235,13 +278,23 @@ tokens = numbered(
     required("created_by", Text),
     required("created_at", Moment),
     Column("revoked_at", Moment),
-    CheckConstraint("role IN ('read', 'submit', 'admin')", name="role"),
+    CheckConstraint("role IN ('read', 'reviewer', 'submit', 'admin')", name="role"),
+)
+
+sign_ins = Table(
+    "sign_ins",  # to the pages
+    metadata,
+    Column("digest", Text, primary_key=True),
+    required("token_id", Id, ForeignKey("tokens.id")),
+    required("is_link", Boolean),
+    required("expires_at", Moment),
 )
 
 notices = numbered(
-    "notices",  # webhooks still to be sent; written in the transaction that ends a job
-    required("job_id", Id, ForeignKey("jobs.id"), index=True),
-    required("state", Text),
+    "notices",  # webhooks still to be sent; written in the transaction that causes them
+    required("event", Text),
+    Column("job_id", Id, ForeignKey("jobs.id"), index=True),
+    required("detail", Json),
     required("at", Moment),
     Column("webhook", Text),  # null until the server has made a copy for each configured address
     required("attempts", Integer),

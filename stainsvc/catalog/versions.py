@@ -36,8 +36,11 @@ V = TypeVar("V", bound=Version)
 class Versions(Generic[V]):
     """The rows of `table`, as `record`. Columns that it has no field for may be large, and are never read here."""
 
-    def __init__(self, kind: str, table: Table, record: type[V], identity: Collection[str]) -> None:
-        """Two versions are the same if their columns in `identity` are."""
+    def __init__(
+        self, kind: str, table: Table, record: type[V], identity: Collection[str], preferred: Collection[str] = ()
+    ) -> None:
+        """Two versions are the same if their columns in `identity` are. A name alone prefers true `preferred` ones."""
+        self._preference = [table.c[name].desc() for name in preferred]
         self._kind, self._table, self._record, self._identity = kind, table, record, identity
         self._columns = [table.c[field.name] for field in fields(record)]
 
@@ -61,12 +64,12 @@ class Versions(Generic[V]):
                 return stored, True
 
     def find(self, connection: Connection, reference: str, *, retired_too: bool = False) -> V:
-        """NAME@VERSION, or for NAME the newest version that is not retired."""
+        """NAME@VERSION, or for NAME the newest version that is not retired, among those preferred if there are any."""
         match, columns, found = REFERENCE.fullmatch(reference), self._table.c, None
         if match and match[2]:
             found = next(iter(self.where(connection, columns.name == match[1], columns.version == int(match[2]))), None)
         elif match:
-            found = self._newest(connection, reference)
+            found = self._newest(connection, reference, *self._preference)
         if found is None:
             remedy = f"`stainsvc {self._kind} list` shows those it has."
             raise NotFoundError(f"The catalog has no {self._kind} '{reference}'. {remedy}")
@@ -98,9 +101,9 @@ class Versions(Generic[V]):
         if connection.execute(statement.values(retired_at=now())).rowcount:
             self._note(connection, actor, "retired", stored)
 
-    def _newest(self, connection: Connection, name: str) -> V | None:
+    def _newest(self, connection: Connection, name: str, *preference: ColumnElement[Any]) -> V | None:
         """A retired one only if all are."""
-        order = self._table.c.retired_at.is_not(None), self._table.c.version.desc()
+        order = self._table.c.retired_at.is_not(None), *preference, self._table.c.version.desc()
         row = connection.execute(select(*self._columns).filter_by(name=name).order_by(*order).limit(1)).first()
         return self._record(**row._asdict()) if row else None
 

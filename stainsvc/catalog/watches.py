@@ -93,7 +93,7 @@ def withdraw(connection: Connection, record: JobRecord, actor: str, reason: str)
     """Cancel an ended job whose results have been removed, and free the names that watched folders gave its slide."""
     if (job := lock(connection, record.id)).state != State.CANCELLED:
         connection.execute(delete(measures).filter_by(job_id=job.id))
-        change(connection, job.id, verdict=None, reasons=None, output_path=None, report_path=None)
+        change(connection, job.id, verdict=None, review=None, reasons=None, output_path=None, report_path=None)
         end(connection, job, State.CANCELLED, actor, reason)
     in_use = select(jobs.c.id).filter_by(slide_id=job.slide_id, watch=None, report_path=output_names.c.report_path)
     connection.execute(delete(output_names).where(output_names.c.slide_id == job.slide_id, ~in_use.exists()))

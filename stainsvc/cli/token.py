@@ -52,7 +52,7 @@ def list_all(
         found = tokens.list_all(connection)
     for token in found:
         revoked = f", revoked {token.revoked_at:%Y-%m-%d}" if token.revoked_at else ""
-        line = f"{token.name:<20} {token.role:<7} made {token.created_at:%Y-%m-%d} by {token.created_by}{revoked}"
+        line = f"{token.name:<20} {token.role:<8} made {token.created_at:%Y-%m-%d} by {token.created_by}{revoked}"
         print(json.dumps(asdict(token), default=datetime.isoformat) if as_json else line)
 
 

@@ -47,6 +47,11 @@ def trace(
                 "submitted_by": job.submitted_by,
                 "submitted_at": job.created_at,
                 "released_by": origin.released_by,
+                "review": job.review,
+                "reviewed_by": job.reviewed_by,
+                "reviewed_at": job.reviewed_at,
+                "review_note": job.review_note,
+                "rerun_as": job.rerun_as,
                 "workers": origin.workers,
                 "ended_at": job.ended_at,
             }

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from stainsvc.base.choices import State, Verdict
+from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError, describe
 from stainsvc.base.references import is_reference
 from stainsvc.service.home import ADDRESS_FILE, TOKEN_FILE, default_home
@@ -78,22 +78,25 @@ class Client:
         *,
         state: State | str | None = None,
         verdict: Verdict | str | None = None,
+        review: Review | str | None = None,
         lab: str | None = None,
         reference: str | None = None,
+        text: str | None = None,
         slide: str | os.PathLike[str] | None = None,
         since: date | str | None = None,
         until: date | str | None = None,
         page_size: int = 100,
     ) -> Iterator[Job]:
         """All that match, newest first, fetched as they are needed."""
-        query: dict[str, object] = {"state": state, "verdict": verdict, "lab": lab, "reference": reference}
-        query |= {"slide": slide, "since": since, "until": until, "limit": min(page_size, MAX_PAGE)}
-        while True:
-            page = self._ask(Page[Job], "GET", "/jobs", query=query)
-            yield from page.items
-            if page.next is None:
-                return
-            query["cursor"] = page.next
+        query: dict[str, object] = {
+            "state": state,
+            "verdict": verdict,
+            "lab": lab,
+            "reference": reference,
+            "text": text,
+        }
+        query |= {"review": review, "slide": slide, "since": since, "until": until, "limit": min(page_size, MAX_PAGE)}
+        return self._pages(Page[Job], "/jobs", query)
 
     def wait(
         self, job_id: int, timeout: float | None = None, on_outage: Callable[[UnavailableError], None] | None = None
@@ -122,6 +125,20 @@ class Client:
 
     def release(self, job_id: int) -> Job:
         return self._ask(Job, "POST", f"/jobs/{job_id}/release")
+
+    def reviews(self, lab: str | None = None) -> Iterator[Job]:
+        """The jobs that wait for a review, oldest first."""
+        return self._pages(Page[Job], "/reviews", {"lab": lab})
+
+    def accept(self, job_id: int, note: str | None = None, *, overrule: bool = False) -> Job:
+        return self._ask(Job, "POST", f"/jobs/{job_id}/accept", body={"note": note, "overrule": overrule})
+
+    def reject(self, job_id: int, note: str | None = None, *, overrule: bool = False) -> Job:
+        return self._ask(Job, "POST", f"/jobs/{job_id}/reject", body={"note": note, "overrule": overrule})
+
+    def rerun(self, job_id: int, **fields: object) -> Job:
+        """The new job. `fields` are those of POST /jobs/ID/rerun, such as `method` or `template`."""
+        return self._ask(Job, "POST", f"/jobs/{job_id}/rerun", body=fields)
 
     def set_priority(self, job_id: int, priority: int) -> Job:
         return self._ask(Job, "POST", f"/jobs/{job_id}/priority", body={"priority": priority})
@@ -180,6 +197,14 @@ class Client:
         """Oldest first."""
         labs = {"source_lab": source_lab, "target_lab": target_lab}
         return self._ask(Page[Promotion], "GET", "/promotions", query=labs).items
+
+    def _pages(self, view: type[Page[_View]], path: str, query: dict[str, object]) -> Iterator[_View]:
+        while True:
+            page = self._ask(view, "GET", path, query=query)
+            yield from page.items
+            if page.next is None:
+                return
+            query["cursor"] = page.next
 
     def _ask(self, view: type[_View], method: str, path: str, **details: Any) -> _View:
         with self._request(method, path, **details) as response:

@@ -31,6 +31,11 @@ class Remains:
     """Made to hold the results, deepest first."""
 
 
+def rejected_place(output: Location, job_id: int, run: int) -> Location:
+    """Where a rejected result goes: under a suffix that no program takes for a slide's."""
+    return output._replace(path=f"{output.path}.rejected-{job_id}-{run}")
+
+
 def find_remains(service: Service, held: Holdings) -> Remains:
     """Changes nothing. Raises UnavailableError or OSError rather than take what it cannot see for gone."""
     remains = Remains()
@@ -39,14 +44,16 @@ def find_remains(service: Service, held: Holdings) -> Remains:
         if any(job.fingerprint or job.run > 1 for job in held.jobs):  # so it may have published something
             _check_mounted(folder)
         output, report = Location(name.root, name.output_path), Location(name.root, name.report_path)
-        output_path, report_path = service.storage.path_of(output), service.storage.path_of(report)
+        report_path = service.storage.path_of(report)
         tomb = folder / f".stainsvc_purged-{name.key}"
         fingerprints = {job.fingerprint for job in held.jobs if job.fingerprint}
-        loaded = _report_at(report_path)
+        loaded = report_at(report_path)
         if loaded and loaded.source.stamp == held.stamp:  # a retry clears the job's own record
             fingerprints.add(loaded.source.fingerprint)
-        provenance = provenance_of(output_path)
-        made_from = {output: provenance and provenance.source, report: loaded and loaded.source.fingerprint}
+        rejected = [rejected_place(output, job.id, run + 1) for job in held.jobs for run in range(job.run)]
+        provenances = {place: provenance_of(service.storage.path_of(place)) for place in (output, *rejected)}
+        made_from = {place: provenance and provenance.source for place, provenance in provenances.items()}
+        made_from[report] = loaded and loaded.source.fingerprint
         for location, fingerprint in made_from.items():
             path = service.storage.path_of(location)
             if not _exists(path):
@@ -88,7 +95,7 @@ def _exists(path: Path) -> bool:
     return True
 
 
-def _report_at(path: Path) -> Report | None:
+def report_at(path: Path) -> Report | None:
     try:
         return Report.load(path) if path.is_file() else None
     except InputError as error:

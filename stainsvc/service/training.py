@@ -48,7 +48,7 @@ def submit_training(service: Service, submission: TrainingSubmission, actor: str
         return earlier[0]
     models.versions.check_name(submission.name)
     submission.pair()
-    training = Training.create(submission.method, submission.preset, submission.options)
+    training = Training.create(submission.method, submission.preset, submission.options, read_files=False)
     source, target = _folder(service, submission.source), _folder(service, submission.target)
     if source == target:
         raise UsageError("The source and the target are the same folder. Give one for each lab.")

@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from stainsvc.base.choices import State, Verdict
+from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import (
     AccessError,
     ConflictError,
@@ -92,6 +92,13 @@ class Job(View):
     fingerprint: str | None
     """A hash of the slide's content."""
     software: str | None
+    review: Review | None
+    """Null unless its verdict is `review` or `hold`."""
+    reviewed_by: str | None
+    reviewed_at: datetime | None
+    review_note: str | None
+    rerun_as: int | None
+    """The job that a reviewer queued in its place."""
 
 
 class Labs(View):

@@ -1,4 +1,4 @@
-"""Telling the configured addresses that a job has ended, at least once. docs/api.md describes the message."""
+"""Telling the configured addresses of ended jobs, reviews and drift, at least once. docs/api.md has the messages."""
 
 import hashlib
 import hmac
@@ -69,11 +69,12 @@ class _Courier:
             if notice is None:
                 return
             with catalog.writing() as connection:
-                job = jobs.get(connection, notice.job_id) if notices.claim(connection, notice, _CLAIM_SECONDS) else None
-            if job and not self._deliver(notice, job):
+                is_ours = notices.claim(connection, notice, _CLAIM_SECONDS)
+                job = jobs.get(connection, notice.job_id) if notice.job_id else None
+            if is_ours and not self._deliver(notice, job):
                 return  # a receiver that is down gets a few tries a second, however long its backlog
 
-    def _deliver(self, notice: Notice, job: JobRecord) -> bool:
+    def _deliver(self, notice: Notice, job: JobRecord | None) -> bool:
         failure = self._post(notice, job)
         is_last = (now() - notice.at).days >= _GIVE_UP_DAYS
         with self._service.catalog.writing() as connection:
@@ -83,10 +84,10 @@ class _Courier:
                 notices.remove(connection, notice)
         action = "webhook_sent" if not failure else "webhook_given_up" if is_last else "webhook_failed"
         level = logging.WARNING if failure else logging.INFO
-        log(action, level, webhook=self._number, job=job.id, attempt=notice.attempts + 1, why=failure)
+        log(action, level, webhook=self._number, job=notice.job_id, attempt=notice.attempts + 1, why=failure)
         return not failure
 
-    def _post(self, notice: Notice, job: JobRecord) -> str | None:
+    def _post(self, notice: Notice, job: JobRecord | None) -> str | None:
         """Why it failed, if it did."""
         delivery, timestamp = f"{self._service.uid}-{notice.id}", int(time.time())
         body = json.dumps(_message(delivery, notice, job)).encode()
@@ -108,14 +109,10 @@ class _Courier:
             return type(error).__name__
 
 
-def _message(delivery: str, notice: Notice, job: JobRecord) -> dict[str, object]:
+def _message(delivery: str, notice: Notice, job: JobRecord | None) -> dict[str, object]:
     """Without the job's paths and its error, which hold the file's name."""
-    return {
-        "delivery": delivery,
-        "job": job.id,
-        "state": notice.state,
-        "at": notice.at.isoformat(),
-        "verdict": job.verdict if job.ended_at == notice.at else None,  # else it has been run again since
-        "reference": job.reference,
-        "lab": job.lab,
-    }
+    message = {"delivery": delivery, "event": notice.event, "at": notice.at.isoformat(), **notice.detail}
+    if job is None:
+        return message
+    verdict = job.verdict if job.ended_at and job.ended_at <= notice.at else None  # else it has been run again since
+    return message | {"job": job.id, "verdict": verdict, "reference": job.reference, "lab": job.lab}

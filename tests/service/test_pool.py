@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import update
 
 import stainsvc
-from stainsvc.catalog import events, jobs, queue, tables, workers
+from stainsvc.catalog import events, queue, reviews, tables, workers
 from stainsvc.pipeline.job import Job
 from stainsvc.slides.synthetic import write_slide
 from stainsvc_worker import pacing, tasks
@@ -114,7 +114,7 @@ def test_a_slide_whose_detail_was_lost_in_rendering_is_held_until_released(site,
     assert (job.state, job.verdict, job.output, renders(site, job)) == ("held", "hold", None, 2)
     assert ("Detail was lost" in job.reasons[0], names_in(site.out)) == (True, ["tissue.qc.json"])
     with site.service.catalog.writing() as connection:
-        jobs.release(connection, job.id, "test")
+        reviews.release(connection, job.id, "test")
     work(site)
     assert (site.job(job.id).state, site.path(site.job(job.id).output).is_dir()) == ("done", True)
 

@@ -12,7 +12,7 @@ from sqlalchemy import select, update
 
 from stainsvc.base.choices import State
 from stainsvc.base.errors import ConflictError, NotFoundError, OutputError, UnavailableError, UsageError
-from stainsvc.catalog import events, jobs, outputs, queue, tables
+from stainsvc.catalog import events, jobs, outputs, queue, reviews, tables
 from stainsvc.catalog.database import now
 from stainsvc.catalog.outputs import OutputName
 from stainsvc.pipeline.reporting import merge_runs
@@ -162,7 +162,7 @@ def test_the_report_of_a_held_job_goes_even_after_a_release(site, named):
     held = finished(site, named)
     assert held.state is State.HELD
     with site.service.catalog.writing() as connection:
-        jobs.release(connection, held.id, "test")
+        reviews.release(connection, held.id, "test")
     purge(site.service, held.slide_id, "test")
     assert names_in(site.out) == []
 

@@ -11,7 +11,7 @@ from redis import Redis as RedisClient
 
 import stainsvc
 from stainsvc.base.choices import State
-from stainsvc.catalog import events, jobs, templates
+from stainsvc.catalog import events, jobs, reviews, templates
 from stainsvc.slides.synthetic import write_slide
 from tests.scans import LAB_A, LAB_B, all_bytes, scan
 from tests.service.operating import finished, work
@@ -102,7 +102,7 @@ def test_priority_hold_release_failure_and_retry(site, small, section):
 
     (site.slides / "broken.svs").write_bytes(small.read_bytes())
     act(site, jobs.retry, failed.id)
-    act(site, jobs.release, held.id)
+    act(site, reviews.release, held.id)
     work(site)
     assert (site.ended(failed.id).state, site.job(failed.id).error) == ("done", None)
     assert (site.ended(held.id).state, site.job(held.id).verdict) == ("done", "hold")

@@ -39,7 +39,7 @@ class TrainingAttempt(Attempt):
 
     def run(self) -> None:
         request = self._request
-        training = Training.create(request.method, request.preset, request.options)
+        training = Training.create(request.method, request.preset, request.options, read_files=False)
         self._pulse.advance(self.record.progress)  # as far as an earlier attempt came, until the trainer says
         with self._pulse.computing():
             source = self._gather(request.source, request.source_mpp)

@@ -118,7 +118,7 @@ def upgrade() -> None:
         sa.Column("created_by", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("revoked_at", sa.DateTime(), nullable=True),
-        sa.CheckConstraint("role IN ('read', 'submit', 'admin')", name=op.f("ck_tokens_role")),
+        sa.CheckConstraint("role IN ('read', 'reviewer', 'submit', 'admin')", name=op.f("ck_tokens_role")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
         sa.UniqueConstraint("digest", name=op.f("uq_tokens_digest")),
         sa.UniqueConstraint("name", name=op.f("uq_tokens_name")),
@@ -193,6 +193,32 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("token_id", _ID, nullable=False),
+        sa.Column("is_link", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"], name=op.f("fk_sign_ins_token_id")),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_sign_ins")),
+    )
+    op.create_table(
+        "drift_series",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("lab_id", _ID, nullable=True),
+        sa.Column("scanner_id", _ID, nullable=True),
+        sa.Column("stain", sa.Text(), nullable=False),
+        sa.Column("slides", sa.Integer(), nullable=False),
+        sa.Column("first", sa.Integer(), nullable=False),
+        sa.Column("charts", sa.JSON(), nullable=False),
+        sa.Column("last_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["lab_id"], ["labs.id"], name=op.f("fk_drift_series_lab_id")),
+        sa.ForeignKeyConstraint(["scanner_id"], ["scanners.id"], name=op.f("fk_drift_series_scanner_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_drift_series")),
+        sa.UniqueConstraint("key", name=op.f("uq_drift_series_key")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", _ID, nullable=False),
         sa.Column("slide_id", _ID, nullable=True),
@@ -223,6 +249,11 @@ def upgrade() -> None:
         sa.Column("recipe", sa.JSON(), nullable=True),
         sa.Column("fingerprint", sa.Text(), nullable=True),
         sa.Column("software", sa.Text(), nullable=True),
+        sa.Column("review", sa.Text(), nullable=True),
+        sa.Column("reviewed_by", sa.Text(), nullable=True),
+        sa.Column("reviewed_at", sa.DateTime(), nullable=True),
+        sa.Column("review_note", sa.Text(), nullable=True),
+        sa.Column("rerun_as", _ID, nullable=True),
         sa.CheckConstraint(
             "state IN ('queued', 'running', 'publishing', 'done', 'held', 'failed', 'cancelled')",
             name=op.f("ck_jobs_state"),
@@ -235,16 +266,48 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_jobs_created_at"), "jobs", ["created_at"])
+    op.create_index(op.f("ix_jobs_ended_at"), "jobs", ["ended_at"])
     op.create_index(op.f("ix_jobs_fingerprint"), "jobs", ["fingerprint"])
     op.create_index(op.f("ix_jobs_lab_id_id"), "jobs", ["lab_id", "id"])
     op.create_index(op.f("ix_jobs_lab_id_state_id"), "jobs", ["lab_id", "state", "id"])
     op.create_index(op.f("ix_jobs_lab_id_state_verdict_id"), "jobs", ["lab_id", "state", "verdict", "id"])
     op.create_index(op.f("ix_jobs_lab_id_verdict_id"), "jobs", ["lab_id", "verdict", "id"])
     op.create_index(op.f("ix_jobs_reference_id"), "jobs", ["reference", "id"])
+    op.create_index(op.f("ix_jobs_review_id"), "jobs", ["review", "id"])
     op.create_index(op.f("ix_jobs_slide_id"), "jobs", ["slide_id"])
     op.create_index(op.f("ix_jobs_state_id"), "jobs", ["state", "id"])
     op.create_index(op.f("ix_jobs_state_verdict_id"), "jobs", ["state", "verdict", "id"])
     op.create_index(op.f("ix_jobs_verdict_id"), "jobs", ["verdict", "id"])
+    op.create_table(
+        "drift_alerts",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("series_id", _ID, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("measure", sa.Text(), nullable=False),
+        sa.Column("change", sa.Double(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("acknowledged_by", sa.Text(), nullable=True),
+        sa.Column("acknowledged_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["series_id"], ["drift_series.id"], name=op.f("fk_drift_alerts_series_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_drift_alerts")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_drift_alerts_acknowledged_at"), "drift_alerts", ["acknowledged_at"])
+    op.create_index(op.f("ix_drift_alerts_series_id_number"), "drift_alerts", ["series_id", "number"])
+    op.create_table(
+        "drift_points",
+        sa.Column("series_id", _ID, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("job_id", _ID, nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("values", sa.JSON(), nullable=False),
+        sa.Column("sums", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_drift_points_job_id")),
+        sa.ForeignKeyConstraint(["series_id"], ["drift_series.id"], name=op.f("fk_drift_points_series_id")),
+        sa.PrimaryKeyConstraint("series_id", "number", name=op.f("pk_drift_points")),
+        sa.UniqueConstraint("series_id", "fingerprint", name=op.f("uq_drift_points_series_id_fingerprint")),
+    )
     op.create_table(
         "events",
         sa.Column("id", _ID, nullable=False),
@@ -275,8 +338,9 @@ def upgrade() -> None:
     op.create_table(
         "notices",
         sa.Column("id", _ID, nullable=False),
-        sa.Column("job_id", _ID, nullable=False),
-        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("job_id", _ID, nullable=True),
+        sa.Column("detail", sa.JSON(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("webhook", sa.Text(), nullable=True),
         sa.Column("attempts", sa.Integer(), nullable=False),

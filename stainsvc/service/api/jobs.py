@@ -6,17 +6,15 @@ from typing import Annotated, Self
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import Field, model_validator
 
-from stainsvc.base.choices import State, Verdict
-from stainsvc.base.errors import InputError, UnavailableError, UsageError, describe
-from stainsvc.catalog import events, jobs, search
-from stainsvc.catalog.database import Connection
-from stainsvc.catalog.jobs import JobRecord
-from stainsvc.catalog.places import Location
+from stainsvc.base.choices import Review, State, Verdict
+from stainsvc.base.errors import InputError, UsageError, describe
+from stainsvc.catalog import events, jobs, reviews, search
 from stainsvc.service.api.parameters import Admin, Asked, LabAndDates, PagedById, Submitter, TheService, split_page
 from stainsvc.service.context import Service
+from stainsvc.service.job_actions import change_job, job_view
 from stainsvc.service.orders import Label, Priority
 from stainsvc.service.submitting import Submission, Submitted, Ticket, submit
-from stainsvc.service.training import TrainingRequest, TrainingSubmission, submit_training
+from stainsvc.service.training import TrainingSubmission, submit_training
 from stainsvc.service.views import MAX_BATCH, Event, Job, Page
 
 router = APIRouter(tags=["jobs"])
@@ -55,7 +53,9 @@ class NewPriority(Asked):
 class JobQuery(LabAndDates, PagedById):
     state: State | None = None
     verdict: Verdict | None = None
+    review: Review | None = None
     reference: Label | None = None
+    text: Label | None = Field(None, description="Any part of its slide's name or of its reference.")
     slide: str | None = Field(None, min_length=1, max_length=4096, description="Its path, as for submitting.")
 
 
@@ -88,13 +88,13 @@ def list_jobs(query: Annotated[JobQuery, Query()], service: TheService) -> Page[
     with service.catalog.reading() as connection:
         found = search.find(connection, wanted, query.limit + 1, query.cursor)
     records, cursor = split_page(found, query.limit, lambda record: record.id)
-    return Page(items=[_view(service, record) for record in records], next=cursor)
+    return Page(items=[job_view(service, record) for record in records], next=cursor)
 
 
 @router.get("/jobs/{job_id}")
 def show_job(job_id: int, service: TheService) -> Job:
     with service.catalog.reading() as connection:
-        return _view(service, jobs.get(connection, job_id))
+        return job_view(service, jobs.get(connection, job_id))
 
 
 @router.get("/jobs/{job_id}/events")
@@ -108,25 +108,25 @@ def list_job_events(job_id: int, service: TheService) -> Page[Event]:
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(job_id: int, service: TheService, actor: Submitter) -> Job:
     """Stop a job that is queued or running."""
-    return _change(service, job_id, lambda connection: jobs.cancel(connection, job_id, actor))
+    return change_job(service, job_id, lambda connection: jobs.cancel(connection, job_id, actor))
 
 
 @router.post("/jobs/{job_id}/retry")
 def retry_job(job_id: int, service: TheService, actor: Submitter) -> Job:
     """Run a failed, cancelled or held job again."""
-    return _change(service, job_id, lambda connection: jobs.retry(connection, job_id, actor))
+    return change_job(service, job_id, lambda connection: jobs.retry(connection, job_id, actor))
 
 
 @router.post("/jobs/{job_id}/release")
 def release_job(job_id: int, service: TheService, actor: Submitter) -> Job:
     """Publish a held job whatever its verdict."""
-    return _change(service, job_id, lambda connection: jobs.release(connection, job_id, actor))
+    return change_job(service, job_id, lambda connection: reviews.release(connection, job_id, actor))
 
 
 @router.post("/jobs/{job_id}/priority")
 def set_priority(job_id: int, new: NewPriority, service: TheService, actor: Submitter) -> Job:
     """Of a job that is queued or running."""
-    return _change(service, job_id, lambda connection: jobs.set_priority(connection, job_id, new.priority, actor))
+    return change_job(service, job_id, lambda connection: jobs.set_priority(connection, job_id, new.priority, actor))
 
 
 def _submit(service: Service, queue: Callable[[], list[Submitted]], response: Response) -> list[Job]:
@@ -136,35 +136,4 @@ def _submit(service: Service, queue: Callable[[], list[Submitted]], response: Re
         raise InputError(error.filename or "The slide", describe(error), "Check the path.") from error
     if not any(is_new for _, is_new in submitted):
         response.status_code = 200
-    return [_view(service, record) for record, _ in submitted]
-
-
-def _change(service: Service, job_id: int, change: Callable[[Connection], None]) -> Job:
-    with service.catalog.writing() as connection:
-        change(connection)
-        record = jobs.get(connection, job_id)
-    if record.state is State.QUEUED:
-        service.broker.wake()
-    return _view(service, record)
-
-
-def _view(service: Service, record: JobRecord) -> Job:
-    paths = {name: shown_path(service, getattr(record, name)) for name in ("slide", "output", "report")}
-    if record.is_training:
-        request = TrainingRequest.model_validate(record.request)
-        folders = {"source": shown_path(service, request.source), "target": shown_path(service, request.target)}
-        asked = {"kind": "training", "order": request.model_dump(exclude={"output"}) | folders, "model": record.trained}
-    else:
-        order = record.request["route"]["order"]
-        asked = {"kind": "slide", "order": order, "model": order["model"]}
-    return Job.model_validate(vars(record) | paths | asked)
-
-
-def shown_path(service: Service, location: Location | None) -> str | None:
-    """Absolute, or ROOT/PATH for a root that only another server knows."""
-    if location is None:
-        return None
-    try:
-        return str(service.storage.path_of(location))
-    except UnavailableError:
-        return "/".join(location)
+    return [job_view(service, record) for record, _ in submitted]

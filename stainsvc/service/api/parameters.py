@@ -41,6 +41,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 TheService = Annotated[Service, Depends(_service)]
+Reviewer = Annotated[str, _actor_with(Role.REVIEWER)]
 Submitter = Annotated[str, _actor_with(Role.SUBMIT)]
 Admin = Annotated[str, _actor_with(Role.ADMIN)]
 _Moment = Annotated[datetime, AfterValidator(_in_utc)]

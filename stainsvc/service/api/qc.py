@@ -18,9 +18,9 @@ from stainsvc.catalog.search import Scope
 from stainsvc.qc.measures import Measures
 from stainsvc.qc.pages.table import MEASURE_COLUMNS, measure_cells, start_table
 from stainsvc.qc.report import Report
-from stainsvc.service.api.jobs import shown_path
 from stainsvc.service.api.parameters import LabAndDates, Limited, TheService, split_page
 from stainsvc.service.context import Service
+from stainsvc.service.job_actions import shown_path
 from stainsvc.service.views import Page, View
 
 router = APIRouter(tags=["quality control"])

@@ -1,0 +1,5 @@
+"""Routes for drift."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["drift"])
