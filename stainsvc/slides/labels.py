@@ -21,6 +21,7 @@ from stainsvc.color.tissue import chroma
 from stainsvc.slides.blocks import Blocks, find_blocks, stained_points
 from stainsvc.slides.outliers import grow_tissue, may_be_dab
 from stainsvc.slides.points import Points, count_points
+from stainsvc.slides.strokes import find_strokes
 
 
 class Label(IntEnum):
@@ -47,13 +48,14 @@ _GREY = 0.15  # chroma
 _ALIEN = 16  # the rarity of a colour that the tissue all but lacks
 
 
-def label_points(points: Points, glass: Triple) -> NDArray[np.uint8]:
-    """A `Label` for each point."""
+def label_points(points: Points, glass: Triple, strokes: Mask | None = None) -> NDArray[np.uint8]:
+    """A `Label` for each point. Windows are too small to show strokes, so `strokes` marks their blocks under one."""
     stained = stained_points(points, glass)
     labels = np.where(stained, np.uint8(Label.LEFT_OUT), points.scanned.astype(np.uint8))
     blocks = find_blocks(points, stained, glass)
     if blocks.where.any():
-        labels[blocks.where] = np.where(blocks.stained, _label_blocks(blocks), labels[blocks.where])
+        crossed = find_strokes(blocks) if strokes is None else strokes[blocks.where]
+        labels[blocks.where] = np.where(blocks.stained, _label_blocks(blocks, crossed), labels[blocks.where])
     return labels
 
 
@@ -62,7 +64,7 @@ def is_tissue(labels: NDArray[np.uint8]) -> Mask:
     return tissue
 
 
-def _label_blocks(blocks: Blocks) -> NDArray[np.uint8]:
+def _label_blocks(blocks: Blocks, strokes: Mask) -> NDArray[np.uint8]:
     """(B, 64) labels, of which only those of stained points mean anything."""
     red, green, blue = blocks.density
     green_ink = blocks.mean((green < 0.85 * np.minimum(red, blue)) & (np.maximum(red, blue) > _DENSE)) > 0.15
@@ -72,7 +74,7 @@ def _label_blocks(blocks: Blocks) -> NDArray[np.uint8]:
     wash &= ~_smooth_tissue(blocks, wash)
     grey = _grey_debris(blocks, smooth)
     foreign = green_ink | wash | blocks.extensive(grey)
-    clear, rarity = grow_tissue(blocks, foreign, allowed=~grey)
+    clear, rarity = grow_tissue(blocks, foreign, strokes, allowed=~grey)
     tissue = count_points(clear) > 0
 
     if np.count_nonzero(tissue) < 0.05 * np.count_nonzero(foreign):  # only the ragged edges of a stroke

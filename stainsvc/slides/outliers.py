@@ -7,7 +7,6 @@ from stainsvc.base.arrays import Floats, Mask
 from stainsvc.color.stains import DAB, HEMATOXYLIN, unit
 from stainsvc.color.tissue import chroma
 from stainsvc.slides.blocks import STAINED, Blocks
-from stainsvc.slides.strokes import find_strokes
 
 _PALE = 0.5  # OD; ink over tissue is never paler
 _BLACK = 2.1  # OD, in every channel
@@ -21,12 +20,12 @@ _DENSITY_BINS = 16  # a factor of 1.35 each, from STAINED up
 _RARE_PERCENT = 5  # of the tissue's own points have a rarity above 1
 
 
-def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Floats]:
+def grow_tissue(blocks: Blocks, foreign: Mask, strokes: Mask, allowed: Mask) -> tuple[Mask, Floats]:
     """The (B, 64) points that lie in tissue, judged against its most typical blocks, and each one's rarity there.
 
     `foreign` blocks are known not to be tissue, and taint their neighbours; others outside `allowed` do not.
+    `strokes` are left out too, but not followed any further, since some are vessels.
     """
-    strokes = find_strokes(blocks)
     tissue = _typical(blocks.color, among=allowed & ~blocks.spread(foreign | strokes))
     rarity: Floats = np.full(blocks.stained.shape, np.inf, np.float32)
     if not tissue.any():
@@ -65,8 +64,7 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
             odd, rare = odd & ~crowded, rare * ~crowded
         foreign |= blocks.extensive(odd, 1 if is_windowed else _SHORTEST_FOLD) | (strange > 0.5)
         inky = blocks.mean(as_dark_as_ink & is_rare) > 0.15
-        # Dark tissue away from a stroke is not under it, but windows do not show what is joined.
-        foreign = foreign | inky if is_windowed else blocks.joined(foreign, inky, steps=100)
+        foreign = blocks.joined(foreign, inky, steps=100)  # dark tissue away from the ink is not under it
         foreign = blocks.joined(foreign, rare > 0.22, steps=8)  # into the fainter parts of a stroke or fold
         tissue = allowed & ~blocks.spread(foreign | strokes)
     clear = (allowed & tissue.any())[:, np.newaxis] & ~blocks.near(foreign | strokes)

@@ -3,6 +3,7 @@
 Points come in blocks of 8 x 8. A block is the unit in which ink, folds and blur are judged.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ FINE_REACH = 2  # pixels
 COARSE_REACH = 3 * FINE_REACH
 MARGIN = COARSE_REACH
 """Pixels needed around a lattice to measure detail at its edge."""
+
+_POINTS_IN_WHOLE = 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,13 @@ def pick_points(rgba: Pixels, corner: tuple[int, int], stride: int) -> Points:
 
     fine, coarse = _in_blocks(detail(FINE_REACH)), _in_blocks(detail(COARSE_REACH))
     return Points(_in_blocks(centre), fine, coarse, np.array([corner]), stride)
+
+
+def pick_all_over(rgba: Pixels) -> Points:
+    """A whole picture as one window."""
+    area = rgba.shape[0] * rgba.shape[1]
+    stride = max(math.ceil(math.sqrt(area / _POINTS_IN_WHOLE)), 2 if area >= 256 * 256 else 1)
+    return pick_points(unpacked(np.pad(packed(rgba), MARGIN, mode="reflect")), (0, 0), stride)
 
 
 def join_points(windows: Sequence[Points]) -> Points:

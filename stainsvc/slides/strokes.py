@@ -8,9 +8,11 @@ import math
 
 import numpy as np
 
-from stainsvc.base.arrays import Floats, Mask
+from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, unpacked
 from stainsvc.color.stains import unit
-from stainsvc.slides.blocks import QUARTER, Blocks
+from stainsvc.slides.blocks import QUARTER, Blocks, find_blocks, stained_points
+from stainsvc.slides.geometry import Region
+from stainsvc.slides.points import BLOCK_SIDE, Points, pick_all_over
 
 _FEWEST_BLOCKS = 20  # a side; a smaller picture shows too little of a stroke's length
 _CELLS = ((1, 2.2, 16), (2, 2.0, 12), (4, 2.0, 12))  # side in half blocks, least contrast, directions tried
@@ -21,8 +23,37 @@ _LEAST_STAINED = 0.25  # of a cell's points, for it to have a colour
 _LESS_TISSUE = math.cos(math.radians(15))
 
 
+class StrokeMap:
+    """The strokes on a large slide: those in its overview, or else in its windows put together."""
+
+    def __init__(self, region: Region, overview: Pixels | None, windows: Points, glass: Triple) -> None:
+        picture = _put_together(windows, region) if overview is None else overview
+        points = pick_all_over(picture)
+        blocks = find_blocks(points, stained_points(points, glass), glass)
+        self._marked = np.zeros_like(blocks.where)
+        self._marked[blocks.where] = find_strokes(blocks)
+        self._scale = np.divide(picture.shape[1::-1], (region.width, region.height)) / blocks.side
+
+    def under(self, windows: Points) -> Mask:
+        """Which of their blocks lie under a stroke."""
+        centres = ((windows.block_corners() + BLOCK_SIDE * windows.stride / 2) * self._scale).astype(int)
+        marked: Mask = self._marked[0, centres[..., 1], centres[..., 0]]
+        return marked
+
+
+def _put_together(windows: Points, region: Region) -> Pixels:
+    """RGBA with a pixel for each point. It is empty if the windows cover too little for a line to be followed."""
+    if windows.words.size * windows.stride**2 < 0.4 * region.area:
+        return np.zeros((1, 1, 4), np.uint8)
+    words = np.zeros((region.height // windows.stride + 1, region.width // windows.stride + 1), windows.words.dtype)
+    x, y = np.moveaxis(windows.block_corners() // windows.stride, -1, 0)[..., np.newaxis]
+    down, right = np.divmod(np.arange(BLOCK_SIDE**2), BLOCK_SIDE)
+    words[y + down, x + right] = windows.words
+    return unpacked(words)
+
+
 def find_strokes(blocks: Blocks) -> Mask:
-    """The blocks on a band that runs straight for a while. Windows of a large slide are too small to show one."""
+    """The blocks on a band that runs straight for a while. None in windows, which are too small to show one."""
     windows, rows, columns = blocks.where.shape
     if windows > 1 or min(rows, columns) < _FEWEST_BLOCKS:
         return np.zeros(len(blocks.stained), bool)

@@ -10,19 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stainsvc.base.arrays import Mask, Pixels, Triple, packed, unpacked
+from stainsvc.base.arrays import Mask, Pixels, Triple
 from stainsvc.base.threads import ordered_map
 from stainsvc.slides.geometry import Region, ceil_div
 from stainsvc.slides.glass import find_glass
 from stainsvc.slides.labels import is_tissue, label_points
-from stainsvc.slides.points import BLOCK_SIDE, MARGIN, Points, join_points, pick_points
+from stainsvc.slides.points import BLOCK_SIDE, MARGIN, Points, join_points, pick_all_over, pick_points
 from stainsvc.slides.slide import Slide
+from stainsvc.slides.strokes import StrokeMap
 
 READ_WHOLE_BELOW = 4096 * 4096  # pixels
 OVERVIEW_PIXELS = 4096 * 4096  # the largest pyramid level that is cheap enough to read whole
 ENOUGH_TISSUE = 40_000  # points
 
-_POINTS_IN_WHOLE = 300_000
 _STRIDE = 7  # coprime with JPEG's blocks of 8, whose edges would otherwise be hit always or never
 _WINDOW = 4 * BLOCK_SIDE * _STRIDE + 2 * MARGIN  # 236 pixels: it fits into the smallest common tile
 _FIRST_WINDOWS = 512
@@ -56,10 +56,9 @@ def _survey_whole(slide: Slide, threads: int) -> Survey:
     region = slide.region
     bands = list(region.pieces((region.width, max(1024, slide.first_tile.height))))
     rgba = np.concatenate(list(ordered_map(slide.read, bands, min(threads, len(bands)))))
-    stride = max(math.ceil(math.sqrt(region.area / _POINTS_IN_WHOLE)), 2 if region.area >= 256 * 256 else 1)
-    points = pick_points(unpacked(np.pad(packed(rgba), MARGIN, mode="reflect")), (0, 0), stride)
+    points = pick_all_over(rgba)
     glass, glass_points, doubtful = find_glass(points)
-    inside = ceil_div(region.width, stride) * ceil_div(region.height, stride)
+    inside = ceil_div(region.width, points.stride) * ceil_div(region.height, points.stride)
     return Survey(points, label_points(points, glass), glass, glass_points, doubtful, 0, inside, rgba)
 
 
@@ -76,9 +75,10 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
     overview = slide.read_smallest_level(OVERVIEW_PIXELS)
     queue: NDArray[np.intp] | None = None
     read = 0
+    glass, glass_points, doubtful = find_glass(points)
+    strokes = StrokeMap(slide.region, overview, points, glass)
     while True:
-        glass, glass_points, doubtful = find_glass(points)
-        labels = label_points(points, glass)
+        labels = label_points(points, glass, strokes.under(points))
         enough = np.count_nonzero(is_tissue(labels)) >= ENOUGH_TISSUE
         if queue is None and not enough:
             queue = np.flatnonzero(shows_something(overview, slide.region, corners, glass))
@@ -94,6 +94,7 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
         with closing(ordered_map(read_window, corners[batch].tolist(), threads)) as windows:
             kept = [window for window in windows if _darker_than(window.rgb[window.scanned], glass, 0.85).any()]
         points = join_points([points, *kept])
+        glass, glass_points, doubtful = find_glass(points)
 
 
 def _window_corners(slide: Slide) -> NDArray[np.int64]:

@@ -32,6 +32,14 @@ def inked(rgb, pen, translucent, width=70):
     return to_levels(rgb * (1 - opacity) + ink * opacity)
 
 
+def veiled(rgb, color, width):
+    """With a stroke that replaces 60% of the light, and so adds no darkness to give itself away."""
+    opacity = stroke(rgb.shape, width)
+    under, marked = opacity[..., 0] > 0, rgb.copy()
+    marked[under] = to_levels(rgb[under] + 0.6 * opacity[under] * (np.float32(color) - rgb[under]))
+    return marked
+
+
 @pytest.mark.parametrize("pen", PENS)
 @pytest.mark.parametrize("translucent", [False, True])
 def test_a_pen_stroke_does_not_steer_the_fit(picture, pen, translucent):
@@ -44,6 +52,31 @@ def test_a_pen_stroke_does_not_steer_the_fit(picture, pen, translucent):
 def test_a_pen_stroke_does_not_steer_the_fit_of_a_real_slide(pen):
     rgb = tifffile.imread(real("slides/CMU-1-Small-Region.svs"))
     assert change_in_the_rest(rgb, inked(rgb, pen, translucent=True, width=110)) < 1
+
+
+@pytest.mark.parametrize("pen", [(235, 60, 160), (90, 150, 220)])
+def test_a_thin_stroke_in_the_tissues_own_colours_does_not_steer_the_fit(pen):
+    clean = scan(generate_section((800, 800), seed=5, tissue_share=1), LAB_A)
+    assert change_in_the_rest(clean, veiled(clean, pen, width=12)) < 0.5
+
+
+@pytest.mark.parametrize("has_pyramid", [True, False])
+def test_a_thin_stroke_does_not_steer_the_fit_of_a_large_slide(tmp_path, has_pyramid):
+    tile = scan(generate_section((600, 600), seed=5, tissue_share=1), LAB_A)
+    clean = np.tile(tile, (7, 7, 1))
+    scans = [clean, veiled(clean, (90, 150, 220), width=60)]
+    if has_pyramid:
+        for number, rgb in enumerate(scans):
+            write_slide(tmp_path / f"{number}.svs", rgb)
+        scans = sorted(tmp_path.iterdir())
+    assert difference(*(stainsvc.fit(source)(tile) for source in scans)).mean() < 0.5
+
+
+def test_a_lone_follicle_is_not_a_fold(section):
+    y, x = np.indices(section.shape[:2])
+    crowded = np.stack([0.6 + 1.1 * (np.hypot(x % 14 - 7, y % 14 - 7) < 6), np.full(x.shape, 0.1)], axis=-1)
+    with_follicle = np.where((np.hypot(x - 650, y - 550) < 120)[..., np.newaxis], crowded, section)
+    assert sample_of(scan(with_follicle, LAB_A)).coverage.left_out < 0.01
 
 
 def test_folds_dust_and_a_coverslip_edge_do_not_steer_the_fit(picture):

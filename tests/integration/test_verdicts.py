@@ -50,6 +50,7 @@ def only_a_speck(section):
     return scan(speck, LAB_A)
 
 
+PINK = (240, 185, 220)
 CASES = {
     "immunostain": (lambda section: scan(immunostained(section), IHC), "wrong_stain", "hold"),
     "purple counterstain": (
@@ -70,6 +71,7 @@ CASES = {
     "ink": (lambda section: with_ink(scan(section, LAB_A)), "ink", "review"),
     "blur": (lambda section: blurred(scan(section, LAB_A), 4), "blur", "review"),
     "yellowed": (lambda section: scan(section, LAB_A, glass=(240, 225, 170)), "tinted_background", "review"),
+    "pink gaps": (lambda section: scan(section[300:800, 400:900], LAB_A, glass=PINK), "tinted_background", "review"),
     "speck": (only_a_speck, "little_tissue", "review"),
     "faded": (lambda section: scan(section, LAB_A, gains=(0.2, 0.25)), "extreme_gain", "review"),
 }
@@ -165,6 +167,31 @@ def test_a_few_positive_cells_make_an_immunostain(section, positive_rows):
     assert findings(rgb) == {"wrong_stain": "hold"}
     template = stainsvc.Template.create([scan(immunostained(section), IHC)])
     assert "hold" not in findings(rgb, template=template).values()
+
+
+@pytest.mark.parametrize("counterstain", [TEXTBOOK, LAB_A])
+def test_one_positive_nucleus_in_ten_makes_an_immunostain_on_a_purple_counterstain(section, counterstain):
+    nuclei, rest = np.moveaxis(section, -1, 0)
+    positive = (np.indices(nuclei.shape).sum(axis=0) // 30 % 10 == 0) * (nuclei > 0.6)
+    amounts = np.stack([(0.25 * rest + 0.7 * nuclei) * (1 - positive / 2), 0.8 * nuclei * positive], axis=-1)
+    rgb = jpeg(scan(amounts, IHC, stains=(counterstain["stains"][0], IHC["stains"][1])))
+    assert findings(rgb) == {"wrong_stain": "hold"}
+
+
+def test_brown_pigment_does_not_make_he_an_immunostain(section):
+    rgb = scan(section, LAB_A)
+    rgb[(np.indices(rgb.shape[:2]) % 50 < 6).all(axis=0) & section.any(axis=-1)] = 150, 100, 60
+    assert "wrong_stain" not in findings(rgb)
+
+
+@pytest.mark.parametrize("lab", [TEXTBOOK, LAB_A])
+def test_eosin_alone_is_noticed_though_jpeg_turns_its_edges_grey(lab):
+    assert "single_stain" in findings(jpeg(scan(flat_discs(400), lab, gains=(0, 1)), 70))
+
+
+def test_a_blue_counterstain_out_of_focus_is_not_ink():
+    with open_slide(real("pairs/os2_ki67/OS-2-ndpi.ome.tif")) as slide:
+        assert findings(blurred(slide.read(slide.region)[:1200, :1200, :3], 12)) == {"wrong_stain": "hold"}
 
 
 def after_normalizing(change):
