@@ -9,61 +9,34 @@ from typing import TYPE_CHECKING, Any
 from stainsvc.base.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from stainsvc.base.errors import StainsvcError
-    from stainsvc.color.colormap import ColorMap
-    from stainsvc.color.transform import Transform
-    from stainsvc.evaluation.api import evaluate
-    from stainsvc.evaluation.candidates import Candidate
-    from stainsvc.learning.adversarial import DomainAdversarial, GradientReversal
-    from stainsvc.learning.adversarial_schedules import ganin_schedule, stainlib_schedule
-    from stainsvc.learning.balancing import DomainBalancedSampler
-    from stainsvc.methods.augmentation import augmenter
-    from stainsvc.methods.augmenter import Augmenter
-    from stainsvc.methods.model import Model
-    from stainsvc.methods.normalizer import ModelNormalizer, Normalizer
-    from stainsvc.methods.template import Template
-    from stainsvc.methods.tiling import TileTransform, Tiling
-    from stainsvc.methods.trainer import Trainer
-    from stainsvc.pipeline.api import fit, normalize
-    from stainsvc.pipeline.patches import PatchNormalizer
-    from stainsvc.pipeline.reader import NormalizedReader
-    from stainsvc.pipeline.result import Result
-    from stainsvc.service.client import Client
-    from stainsvc.slides.sample import Sample
-    from stainsvc.training.api import train
-    from stainsvc.training.tile_dataset import TileDataset
-
-__all__ = [
-    "Augmenter",
-    "Candidate",
-    "Client",
-    "ColorMap",
-    "DomainAdversarial",
-    "DomainBalancedSampler",
-    "GradientReversal",
-    "Model",
-    "ModelNormalizer",
-    "NormalizedReader",
-    "Normalizer",
-    "PatchNormalizer",
-    "Result",
-    "Sample",
-    "StainsvcError",
-    "Template",
-    "TileDataset",
-    "TileTransform",
-    "Tiling",
-    "Trainer",
-    "Transform",
-    "__version__",
-    "augmenter",
-    "evaluate",
-    "fit",
-    "ganin_schedule",
-    "normalize",
-    "stainlib_schedule",
-    "train",
-]
+    from stainsvc.base.errors import StainsvcError as StainsvcError
+    from stainsvc.color.colormap import ColorMap as ColorMap
+    from stainsvc.color.transform import Transform as Transform
+    from stainsvc.evaluation.api import evaluate as evaluate
+    from stainsvc.evaluation.candidates import Candidate as Candidate
+    from stainsvc.learning.adversarial import DomainAdversarial as DomainAdversarial
+    from stainsvc.learning.adversarial import GradientReversal as GradientReversal
+    from stainsvc.learning.adversarial_schedules import ganin_schedule as ganin_schedule
+    from stainsvc.learning.adversarial_schedules import stainlib_schedule as stainlib_schedule
+    from stainsvc.learning.balancing import DomainBalancedSampler as DomainBalancedSampler
+    from stainsvc.methods.augmentation import augmenter as augmenter
+    from stainsvc.methods.augmenter import Augmenter as Augmenter
+    from stainsvc.methods.model import Model as Model
+    from stainsvc.methods.normalizer import ModelNormalizer as ModelNormalizer
+    from stainsvc.methods.normalizer import Normalizer as Normalizer
+    from stainsvc.methods.template import Template as Template
+    from stainsvc.methods.tiling import TileTransform as TileTransform
+    from stainsvc.methods.tiling import Tiling as Tiling
+    from stainsvc.methods.trainer import Trainer as Trainer
+    from stainsvc.pipeline.api import fit as fit
+    from stainsvc.pipeline.api import normalize as normalize
+    from stainsvc.pipeline.patches import PatchNormalizer as PatchNormalizer
+    from stainsvc.pipeline.reader import NormalizedReader as NormalizedReader
+    from stainsvc.pipeline.result import Result as Result
+    from stainsvc.service.client import Client as Client
+    from stainsvc.slides.sample import Sample as Sample
+    from stainsvc.training.api import train as train
+    from stainsvc.training.tile_dataset import TileDataset as TileDataset
 
 _HOMES = {
     "Augmenter": "methods.augmenter",
@@ -95,6 +68,7 @@ _HOMES = {
     "stainlib_schedule": "learning.adversarial_schedules",
     "train": "training.api",
 }
+__all__ = ["__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

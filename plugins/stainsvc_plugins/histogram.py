@@ -9,8 +9,7 @@ from stainsvc.color.colormap import ColorMap
 from stainsvc.color.counterstain import Adjustable
 from stainsvc.color.curves import GRID, bounded, changes, matching, quantiles
 from stainsvc.color.density import from_density, to_density
-from stainsvc.color.tissue import Stain
-from stainsvc.methods.normalizer import Normalizer
+from stainsvc.methods.normalizer import DabKeeping
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
@@ -30,14 +29,13 @@ class ChannelCurves(ColorMap):
         return from_density(density + changes(self.curves, mix(density, self.part)), self.target_glass)
 
 
-class Histogram(Normalizer):
+class Histogram(DabKeeping):
     """Gives the tissue the template's histogram in each of red, green and blue."""
 
     max_gain: float = Field(3.0, ge=1, le=100, description="The most that contrast is multiplied or divided by.")
-    rescale_dab: bool = Field(False, description="Also match DAB's intensity, which changes positivity scores.")
 
     def fit(self, sample: Sample, template: Template) -> ChannelCurves:
-        keep_dab = template.stain is Stain.DAB and not self.rescale_dab
+        keep_dab = self.keeps_dab(template)
         source, target = Adjustable.of(sample, keep_dab), _template_tissue(template, keep_dab)
         curves = np.tile(GRID, (3, 1))
         if len(source.density) and len(target.density):

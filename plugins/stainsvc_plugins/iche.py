@@ -12,8 +12,7 @@ from stainsvc.base.records import Array
 from stainsvc.color.counterstain import Adjustable
 from stainsvc.color.curves import GRID, STEP, bounded
 from stainsvc.color.density import from_density, to_density
-from stainsvc.color.tissue import Stain
-from stainsvc.methods.normalizer import Normalizer
+from stainsvc.methods.normalizer import DabKeeping
 from stainsvc.methods.template import Template
 from stainsvc.methods.tiling import TileTransform, Tiling
 from stainsvc.slides.sample import Sample
@@ -91,17 +90,16 @@ class BlockEqualizer(TileTransform):
         return density.T.astype(np.float32, "C"), bin_of.T.astype(np.float32, "C"), levels.T.copy()
 
 
-class Iche(Normalizer):
+class Iche(DabKeeping):
     """Centres the tissue's intensity on the template's, then equalizes it block by block (Tam 2016)."""
 
     block: int = Field(128, ge=32, le=512, description="The side, in pixels, of a block with a histogram of its own.")
     clip_limit: float = Field(0.01, gt=0, le=1, description="The largest share of a block that one bin counts for.")
     equalization: float = Field(0.5, ge=0, le=1, description="0 only centres the intensity; 1 equalizes in full.")
     max_gain: float = Field(3.0, ge=1, le=100, description="The most that contrast is multiplied or divided by.")
-    rescale_dab: bool = Field(False, description="Also equalize DAB's intensity, which changes positivity scores.")
 
     def fit(self, sample: Sample, template: Template) -> BlockEqualizer:
-        keep_dab = template.stain is Stain.DAB and not self.rescale_dab
+        keep_dab = self.keeps_dab(template)
         source, target = Adjustable.of(sample, keep_dab), _template_tissue(template, keep_dab)
         source_shares, target_shares = _histogram(source.density), _histogram(target.density)
         gain = float(target_shares @ GRID / (source_shares @ GRID))

@@ -18,7 +18,7 @@ from stainsvc.color.staining import measure_staining
 from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.color.transfer import restain
-from stainsvc.methods.normalizer import Normalizer
+from stainsvc.methods.normalizer import DabKeeping
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
@@ -66,23 +66,23 @@ class _Classes:
         )
 
 
-class Khan(Normalizer):
+class Khan(DabKeeping):
     """Classifies pixels by stain, and maps each stain through a spline that matches the classes (Khan 2014)."""
 
     stiffness: float = Field(1.11e5, ge=1, le=1e12, description="The spline's penalty on curvature.")
     max_gain: float = Field(3.0, ge=1, le=100, description="The most that contrast is multiplied or divided by.")
-    rescale_dab: bool = Field(False, description="Also match DAB's intensity, which changes positivity scores.")
 
     def fit(self, sample: Sample, template: Template) -> SplineTransfer:
-        target = _template_classes(template)
-        source = _classify(sample, target.stains)
+        keep_dab = self.keeps_dab(template)
+        target = _template_classes(template, keep_dab)
+        source = _classify(sample, target.stains, keep_dab)
         stains = spread_apart(source.stains, angle_between(*target.stains) / self.max_gain)
         curves = np.array(
             [self._curve(source.knots(stains, each), target.knots(target.stains, each)) for each in (0, 1)]
         )
-        keep_dab = template.stain is Stain.DAB and not self.rescale_dab
+        wanted = target.stains.copy()
         if keep_dab:
-            curves[1] = GRID
+            curves[1], wanted[1] = GRID, stains[1]
         curves = bounded(curves, 1 / self.max_gain, self.max_gain)
         gains = [np.interp(1, GRID, curve) for curve in curves]
         even = 1 if keep_dab else np.sqrt(np.prod(gains))
@@ -97,7 +97,7 @@ class Khan(Normalizer):
                 source_glass=sample.glass,
                 target_glass=template.glass,
                 source_stains=stains,
-                target_stains=unit(stains + recolored * (target.stains - stains)),
+                target_stains=unit(stains + recolored * (wanted - stains)),
                 curves=(uneven * curves + (1 - uneven) * even * GRID).round(5),
                 residual_gain=1 if keep_dab else min(1, uneven * min(gains) + (1 - uneven) * even),
             )
@@ -131,10 +131,10 @@ def _as_levels(amounts: Floats) -> Floats:
     return levels
 
 
-def _classify(colors: TissueColors, stand_ins: Floats) -> _Classes:
+def _classify(colors: TissueColors, stand_ins: Floats, keep_dab: bool) -> _Classes:
     """A stain that is not there has no members, and takes its row from `stand_ins`."""
     density = colors.well_stained[:_PIXELS]
-    staining = measure_staining(colors, macenko_stains, stand_ins)
+    staining = measure_staining(colors, macenko_stains, stand_ins, keep_dab=keep_dab)
     stains, is_there = staining.stains, ~np.isnan(staining.strengths)
     if not is_there.all():
         return _Classes(density, np.tile(is_there[:, np.newaxis], len(density)), stains)
@@ -161,5 +161,5 @@ def _log_likelihood(levels: Floats, examples: Floats) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _template_classes(template: Template) -> _Classes:
-    return _classify(template, template.textbook_stains)
+def _template_classes(template: Template, keep_dab: bool) -> _Classes:
+    return _classify(template, template.textbook_stains, keep_dab)

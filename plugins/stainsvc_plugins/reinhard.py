@@ -13,8 +13,8 @@ from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.lab import from_lab, to_lab
 from stainsvc.color.staining import measure_staining
 from stainsvc.color.stains import unmixing
-from stainsvc.color.tissue import Stain, TissueColors
-from stainsvc.methods.normalizer import Normalizer
+from stainsvc.color.tissue import TissueColors
+from stainsvc.methods.normalizer import DabKeeping
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
@@ -53,13 +53,12 @@ class LabTransfer(ColorMap):
         return relit
 
 
-class Reinhard(Normalizer):
+class Reinhard(DabKeeping):
     """Matches the mean and spread of the tissue's colours in CIELAB (Reinhard 2001)."""
 
     patch_options: ClassVar[Mapping[str, Any]] = {"check_darkening": False}
 
     max_gain: float = Field(3.0, ge=1, le=100, description="The most that a spread is multiplied or divided by.")
-    rescale_dab: bool = Field(False, description="Also match DAB's intensity, which changes positivity scores.")
     check_darkening: bool = Field(
         True, description="Move hues less wherever more stain would come out lighter. Off in a PatchNormalizer."
     )
@@ -70,8 +69,8 @@ class Reinhard(Normalizer):
         # Tissue may come no closer to glass, or go no further from it, than the gain allows.
         depth = 100 - source_mean[0]
         lightness = 100 - min(max(100 - target_mean[0], depth / self.max_gain), depth * self.max_gain)
-        keeps_dab, stains = template.stain is Stain.DAB and not self.rescale_dab, template.textbook_stains
-        if keeps_dab or self.check_darkening:
+        keep_dab, stains = self.keeps_dab(template), template.textbook_stains
+        if keep_dab or self.check_darkening:
             stains = measure_staining(sample, macenko_stains, stains).stains
 
         def transfer(share: float) -> LabTransfer:
@@ -88,7 +87,7 @@ class Reinhard(Normalizer):
                 gains=as_triple(gains),
                 shifts=as_triple(shifts),
                 stretched=(as_triple(lowest), as_triple(highest)),
-                kept_stains=(as_triple(stains[0]), as_triple(stains[1])) if keeps_dab else None,
+                kept_stains=(as_triple(stains[0]), as_triple(stains[1])) if keep_dab else None,
             )
 
         if not self.check_darkening:

@@ -5,12 +5,15 @@ import secrets
 import sys
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
-from stainsvc.base.errors import OutputError, describe
+from stainsvc.base.errors import InputError, OutputError, describe
+
+T = TypeVar("T")
 
 _RENAME_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0, 4.0)  # seconds
 
@@ -47,6 +50,18 @@ def write_atomically(path: Path, data: bytes) -> None:
         with suppress(OSError):
             draft.unlink()
     flush_folder(path.parent)
+
+
+def stored_at(path: Path, kind: str, load: Callable[[Path], T]) -> T | None:
+    """What writing a template or model to `path` would replace. Anything else may be a slide, and is an OutputError."""
+    try:
+        return load(path) if os.path.lexists(path) else None
+    except InputError as error:
+        raise OutputError(path, f"already exists and is not a {kind}", "Choose another name.") from error
+
+
+def needs_overwrite(path: Path, cause: str) -> OutputError:
+    return OutputError(path, cause, "Choose another name, or use --overwrite.")
 
 
 def cannot_write(path: Path, error: OSError) -> OutputError:

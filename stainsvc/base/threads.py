@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,12 +19,17 @@ _SCHEDULER_VARIABLES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "LSB_DJOB_NUMPROC", "PB
 
 def available_cores() -> int:
     """The smallest of the machine's cores, the affinity mask, a cgroup quota and a scheduler's grant."""
-    limits = [os.cpu_count() or 1, *cgroup_quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))]
+    limits = [os.cpu_count() or 1, *_own_quotas()]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     grants = (os.environ.get(name, "") for name in _SCHEDULER_VARIABLES)
     limits += [int(grant) for grant in grants if grant.isdecimal()]
     return max(1, min(limits))
+
+
+@cache  # reading them takes a tenth as long as fitting a patch
+def _own_quotas() -> tuple[int, ...]:
+    return tuple(cgroup_quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")))
 
 
 def cgroup_quotas(mount: Path, membership: Path) -> Iterator[int]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from stainsvc.base.errors import InputError, OutputError, UsageError
+from stainsvc.base.files import needs_overwrite, stored_at, write_atomically
 from stainsvc.cli.connecting import open_service
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
@@ -46,7 +47,8 @@ def create(
     from stainsvc.methods.lab import Lab
     from stainsvc.methods.template import Template
 
-    existing, choice, threads = _existing(out), regions.choice(), threads or available_cores()
+    _existing(out)  # which refuses a wrong name before any slide is read
+    choice, threads = regions.choice(), threads or available_cores()
     if mosaic is None:
         template = Template.create(inputs, regions=choice, force=force, threads=threads)
     elif choice:
@@ -54,7 +56,7 @@ def create(
     else:
         grid, lab = mosaics.parse_grid(mosaic), Lab.gather(inputs, threads)
         template = mosaics.mosaic_template(lab, mosaics.make_mosaic(lab, *grid, threads), force=force)
-    _save(template, out, None if overwrite else existing)
+    _save(template, out, overwrite=overwrite)
 
 
 @app.command()
@@ -72,7 +74,8 @@ def suggest(
     from stainsvc.methods.template import Template
     from stainsvc.slides.sources import find_sources
 
-    existing = _existing(out) if out else None
+    if out:
+        _existing(out)
     ranked = rank_cohort(find_sources(inputs), threads or available_cores())
     typical = most_typical(ranked, count)
     for standing in ranked:
@@ -88,7 +91,7 @@ def suggest(
         cause = next((f": {standing.fault}" for standing in ranked if standing.fault), "")
         raise InputError(inputs[0], f"has no slide that would make a good template{cause}", "Choose other slides.")
     if out:
-        _save(Template.create([each.source for each in typical], threads=threads), out, None if overwrite else existing)
+        _save(Template.create([each.source for each in typical], threads=threads), out, overwrite=overwrite)
 
 
 @app.command("import")
@@ -107,7 +110,7 @@ def import_numbers(
     from stainsvc.methods.published import from_opencv
     from stainsvc.methods.template import Template
 
-    existing, light = _existing(out), (glass, glass, glass)
+    light = (glass, glass, glass)
     if hematoxylin and eosin and concentrations and not (lab_mean or lab_deviation):
         first, second = _numbers("--concentrations", concentrations, 2)
         stains = _triple("--hematoxylin", hematoxylin), _triple("--eosin", eosin)
@@ -117,7 +120,7 @@ def import_numbers(
         template = Template.from_moments(*(from_opencv(*moments) if opencv else moments), light)
     else:
         raise UsageError("Give --hematoxylin, --eosin and --concentrations, or else --lab-mean and --lab-deviation.")
-    _save(template, out, None if overwrite else existing)
+    _save(template, out, overwrite=overwrite)
 
 
 @app.command()
@@ -131,7 +134,6 @@ def preview(
     assignments: Assignments = None,
 ) -> None:
     """Draw what a template looks like, and what it does to some slides."""
-    from stainsvc.base.files import write_atomically
     from stainsvc.pipeline.preview import preview_sheet
     from stainsvc.slides.sources import find_sources
 
@@ -142,7 +144,7 @@ def preview(
     if out.exists() and any(out.samefile(source.path) for source in sources):
         raise OutputError(out, "would change a source slide", "Choose another name.")
     if out.exists() and not local.overwrite:
-        raise OutputError(out, "already exists", "Choose another name, or use --overwrite.")
+        raise needs_overwrite(out, "already exists")
     write_atomically(out, preview_sheet(job, sources))
     say(f"Look at {out}")
 
@@ -192,14 +194,11 @@ def _triple(option: str, text: str) -> tuple[float, float, float]:
 def _existing(out: Path) -> "Template | None":
     from stainsvc.methods.template import Template
 
-    try:
-        return Template.load(out) if out.exists() else None
-    except InputError as error:  # never replaced, since it may be a slide
-        raise OutputError(out, "already exists and is not a template", "Choose another name.") from error
+    return stored_at(out, "template", Template.load)
 
 
-def _save(template: "Template", out: Path, to_keep: "Template | None") -> None:
-    if to_keep and to_keep.digest != template.digest:
-        raise OutputError(out, "is already another template", "Choose another name, or use --overwrite.")
+def _save(template: "Template", out: Path, *, overwrite: bool) -> None:
+    if (existing := _existing(out)) and existing.digest != template.digest and not overwrite:
+        raise needs_overwrite(out, "is already another template")
     template.save(out)
     say(f"{out}: {template.stain} template {template.digest[:12]}, from {len(template.pixels):,} tissue pixels")

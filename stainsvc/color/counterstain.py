@@ -30,7 +30,7 @@ class Adjustable:
         density = colors.density[:_PIXELS]
         if not keep_dab:
             return cls(np.eye(3), density)
-        found = measure_staining(colors, macenko_stains, colors.textbook_stains).stains
+        found = measure_staining(colors, macenko_stains, colors.textbook_stains, keep_dab=True).stains
         stains = spread_apart(found, _LEAST_ANGLE)
         separate = np.linalg.pinv(stains)
         part = np.eye(3) - np.outer(separate[:, 1], stains[1])

@@ -11,7 +11,6 @@ from stainsvc.color.stains import EOSIN, HEMATOXYLIN, concentrations, hematoxyli
 _TEXTBOOK_HE = np.array([HEMATOXYLIN, EOSIN])
 _OFF_PLANE = 8  # standard deviations along the plane's lesser axis; real tissue's mean lies within a few
 _MAX_ITERATIONS = 500
-_SETTLED = 1e-5  # the largest change in any entry of the stain matrix
 
 
 def macenko_stains(density: Floats, outliers: float = 1.0) -> Floats:
@@ -39,17 +38,20 @@ def _facing(plane: Floats, direction: Floats) -> Floats:
     return turned
 
 
-def vahadane_stains(density: Floats, sparsity: float = 0.1, start: Floats = _TEXTBOOK_HE) -> Floats:
+def vahadane_stains(
+    density: Floats, sparsity: float = 0.1, start: Floats = _TEXTBOOK_HE, settled: float = 1e-5
+) -> Floats:
     """Sparse non-negative factorization, by exact alternating steps from the stain matrix `start`.
 
     Vahadane et al., Structure-preserving color normalization and sparse stain separation for
-    histological images, 2016. The fixed start makes the result deterministic.
+    histological images, 2016. The fixed start makes the result deterministic. It ends once no entry of the
+    matrix changes by `settled`.
     """
     stains, ahead, run = start, start, 0
     for _ in range(_MAX_ITERATIONS):
         moved = _improved(density, ahead, sparsity)
         step, stride, stains = moved - ahead, moved - stains, moved
-        if np.abs(step).max() < _SETTLED:
+        if np.abs(step).max() < settled:
             break
         # Plain steps creep along a shallow valley. Momentum, dropped once it overshoots, takes a fifth as many.
         run = run + 1 if np.vdot(step, stride) > 0 else 1

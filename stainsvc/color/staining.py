@@ -10,7 +10,7 @@ from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import DAB, angle_between, concentrations, unit
 from stainsvc.color.tissue import Stain, TissueColors
 
-_LEAST_BROWN = 20  # degrees from DAB
+_LEAST_BROWN = 20  # degrees from DAB; a second stain further off is the noise that JPEG leaves in the counterstain
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +27,27 @@ class Staining:
 
 
 def measure_staining(
-    colors: TissueColors, estimate: Callable[[Floats], Floats], stand_ins: Floats, percent: float = 99
+    colors: TissueColors,
+    estimate: Callable[[Floats], Floats],
+    stand_ins: Floats,
+    percent: float = 99,
+    *,
+    keep_dab: bool = False,
 ) -> Staining:
-    """A stain that is not there takes its row from `stand_ins`, since an estimate would only be noise."""
+    """A stain that is not there takes its row from `stand_ins`, since an estimate would only be noise.
+
+    With `keep_dab`, the second row is the usual colour of positive cells, so that changing the first leaves them
+    alone. DAB's hue varies with its depth: beside its most extreme one, all of it would seem to hold hematoxylin.
+    """
     lone = colors.lone_stain
     if lone is None:
         stains = estimate(colors.well_stained)
-        if colors.stain is Stain.DAB and not is_brown(stains[1]):
+        if colors.stain is Stain.DAB and angle_between(stains[1], DAB) > _LEAST_BROWN:
             lone = 0
+        elif keep_dab:
+            hematoxylin, dab = concentrations(colors.well_stained, stains).T
+            if (positive := colors.well_stained[dab > hematoxylin]).size:
+                stains = np.array([stains[0], unit(np.maximum(positive.mean(axis=0), 0))])
     if lone is not None:
         stains = stand_ins.copy()
         stains[lone] = unit(np.maximum(colors.well_stained.mean(axis=0), 0))
@@ -42,8 +55,3 @@ def measure_staining(
     if lone is not None:
         strengths[1 - lone] = np.nan
     return Staining(stains, strengths)
-
-
-def is_brown(stain: Floats) -> bool:
-    """Whether an immunostain's second stain is DAB, and not the noise that JPEG leaves in the counterstain's hue."""
-    return angle_between(stain, DAB) <= _LEAST_BROWN

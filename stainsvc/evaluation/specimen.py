@@ -19,9 +19,8 @@ from stainsvc.evaluation.tissue import tissue_places
 from stainsvc.evaluation.treatments import Treated, Treatment, unchanged
 from stainsvc.qc.measures import normalized_median_intensity
 from stainsvc.qc.structure import structure_kept
-from stainsvc.slides.excerpts import read_excerpt
+from stainsvc.slides.excerpts import read_excerpt, tissue_centres
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.labels import is_tissue
 from stainsvc.slides.registration import register
 from stainsvc.slides.sample import Sample, sample_slide
 from stainsvc.slides.slide import Slide, open_slide
@@ -100,7 +99,8 @@ def open_specimen(subject: Subject, settings: Settings) -> Iterator[Specimen]:
         if not sample.has_tissue:
             raise InputError(slide.path, "shows no tissue to score", "Leave it out.")
         if subject.target is None:
-            yield Specimen(slide, sample, seconds, _tissue_tiles(slide, sample, settings.tiles), [], 0)
+            size = slide.region[2:]
+            yield Specimen(slide, sample, seconds, tiles_at(tissue_centres(sample) * size, size, settings.tiles), [], 0)
             return
         with open_slide(subject.target) as target:
             registration = register(slide, target)
@@ -113,12 +113,6 @@ def open_specimen(subject: Subject, settings: Settings) -> Iterator[Specimen]:
             )
         targets = [tile.target for tile in found]
         yield Specimen(slide, sample, seconds, [tile.region for tile in found], targets, len(regions) - len(found))
-
-
-def _tissue_tiles(slide: Slide, sample: Sample, most: int) -> list[Region]:
-    marks = sample.overview.marks[is_tissue(sample.overview.marks[:, 0].astype(np.uint8))]
-    shares = marks[:, 1:3] + marks[:, 3:] / 2 if len(marks) else np.full((1, 2), 0.5)
-    return tiles_at(shares * slide.region[2:], slide.region[2:], most)
 
 
 def _flat(tiles: list[Pixels]) -> Pixels:

@@ -12,10 +12,8 @@ import numpy as np
 from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, to_levels
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.threads import ordered_map
-from stainsvc.color.density import WHITE
 from stainsvc.color.tissue import Stain
-from stainsvc.slides.excerpts import read_excerpt
-from stainsvc.slides.labels import Label
+from stainsvc.slides.excerpts import read_excerpt, tissue_centres
 from stainsvc.slides.pixel_size import is_plausible
 from stainsvc.slides.sample import Sample, pool_samples, sample_slide
 from stainsvc.slides.slide import open_slide
@@ -26,6 +24,7 @@ MAX_SLIDES = 200_000
 _MOST_PLACES = 1_000_000  # for a whole lab
 _WHITE = 253  # levels, in every channel
 _GREY = 245  # levels, in the darkest channel
+_MOSTLY_TISSUE = 0.75  # of a picture
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +59,8 @@ class Lab:
                 sample = sample_slide(slide, max(threads // len(sources), 1))
             if not sample.has_tissue or sample.stain is Stain.GREY:
                 return None
-            marks = sample.overview.marks[np.isin(sample.overview.marks[:, 0], (Label.TISSUE, Label.BLURRED))]
-            marks = marks[:: len(marks) * len(sources) // _MOST_PLACES + 1]
-            places = marks[:, 1:3] + marks[:, 3:] / 2 if len(marks) else np.full((1, 2), 0.5, np.float32)
+            places = tissue_centres(sample)
+            places = places[:: len(places) * len(sources) // _MOST_PLACES + 1].copy()
             size = sample.pixel_size[0] if sample.pixel_size and is_plausible(sample.pixel_size) else None
             return Member(source, source.fingerprint(), sample.thinned(len(sources)), size, places)
 
@@ -70,7 +68,11 @@ class Lab:
         if not any(examined):
             raise InputError(named, "shows no stained tissue to learn from", "Choose slides that do.")
         left_out = tuple(source for source, member in zip(sources, examined, strict=True) if not member)
-        return cls(_without_white_fill(list(filter(None, examined))), left_out)
+        members = list(filter(None, examined))
+        if seen := [member.sample.glass for member in members if len(member.sample.glass_pixels)]:
+            usual = as_triple(np.median(seen, axis=0).round(1))
+            members = [replace(member, sample=with_lab_glass(member.sample, usual)) for member in members]
+        return cls(tuple(members), left_out)
 
     @property
     def sources(self) -> list[Source]:
@@ -90,7 +92,7 @@ class Lab:
 
     def glass_of(self, member: Member) -> Triple:
         """Its own where it shows any, or else the lab's."""
-        return member.sample.glass if len(member.sample.glass_pixels) else self.pooled.glass
+        return with_lab_glass(member.sample, self.pooled.glass).glass
 
     @cached_property
     def pixel_size(self) -> float | None:
@@ -130,15 +132,12 @@ class Lab:
         return colors[random.randint(len(colors), size=(count, side, side))]
 
 
-def _without_white_fill(members: Sequence[Member]) -> tuple[Member, ...]:
-    """Where a lab's glass is grey, pure white is what an export padded a picture with, and not that picture's glass."""
-    seen = [member.sample.glass for member in members if len(member.sample.glass_pixels)]
-    usual = as_triple(np.median(seen, axis=0).round(1)) if seen else WHITE
+def with_lab_glass(sample: Sample, usual: Triple) -> Sample:
+    """The sample, with its lab's `usual` glass if it shows none of its own.
 
-    def corrected(member: Member) -> Member:
-        sample = member.sample
-        if min(usual) > _GREY or min(sample.glass) < _WHITE:
-            return member
-        return replace(member, sample=replace(sample, glass=usual, glass_pixels=sample.glass_pixels[:0]))
-
-    return tuple(map(corrected, members))
+    Where a lab's glass is grey, a little pure white is what an export padded a picture with.
+    """
+    is_fill = min(usual) <= _GREY and min(sample.glass) >= _WHITE and sample.coverage.tissue > _MOSTLY_TISSUE
+    if len(sample.glass_pixels) and not is_fill:
+        return sample
+    return replace(sample, glass=usual, glass_pixels=sample.glass_pixels[:0])

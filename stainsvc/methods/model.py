@@ -16,7 +16,7 @@ from stainsvc.base.records import Array, Record
 from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.version import SOFTWARE
 from stainsvc.color.density import to_density
-from stainsvc.methods.lab import Lab
+from stainsvc.methods.lab import Lab, with_lab_glass
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
@@ -60,7 +60,7 @@ class Look(Record):
 
     def glass_of(self, sample: Sample) -> Triple:
         """The glass of one of this lab's slides: its own where it shows any, or else the lab's."""
-        return sample.glass if len(sample.glass_pixels) else self.glass
+        return with_lab_glass(sample, self.glass).glass
 
     @model_validator(mode="after")
     def _is_well_formed(self) -> Self:

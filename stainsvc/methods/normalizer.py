@@ -4,7 +4,10 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from pydantic import Field
+
 from stainsvc.base.records import Record
+from stainsvc.color.tissue import Stain
 from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
@@ -41,6 +44,10 @@ class Method(Record):
         """Added to the name of each output, for a result that must not pass for the normalized slide."""
         return ""
 
+    @abstractmethod
+    def fit(self, sample: Sample, goal: Any, /) -> Transform:
+        """`goal` is a Template or a Model, as the subclass says."""
+
 
 class Normalizer(Method):
     """A method that takes each slide to a template."""
@@ -48,6 +55,15 @@ class Normalizer(Method):
     @abstractmethod
     def fit(self, sample: Sample, template: Template) -> Transform:
         """The one transform for the whole slide. The same arguments must give the same result."""
+
+
+class DabKeeping(Normalizer):
+    """A normalizer that changes only the counterstain of an immunostain, unless it is asked for more."""
+
+    rescale_dab: bool = Field(False, description="Also change an immunostain's DAB, and so its positivity scores.")
+
+    def keeps_dab(self, template: Template) -> bool:
+        return template.stain is Stain.DAB and not self.rescale_dab
 
 
 class ModelNormalizer(Method):

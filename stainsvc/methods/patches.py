@@ -5,17 +5,16 @@ from stainsvc.color.colormap import ColorMap, GlassMap
 from stainsvc.color.interpolation import interpolate
 from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Model
-from stainsvc.methods.normalizer import Method, Normalizer
+from stainsvc.methods.normalizer import Method
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
 
 def fit_patch(method: Method, sample: Sample, goal: Template | Model) -> Transform:
     """`goal` is of the kind that `method` takes. A blank patch only has its glass corrected."""
-    if isinstance(goal, Template) and isinstance(method, Normalizer) and method.uses_template and not sample.has_tissue:
+    if isinstance(goal, Template) and method.uses_template and not sample.has_tissue:
         return GlassMap(source_glass=sample.glass, target_glass=goal.glass)
-    transform: Transform = method.fit(sample, goal)  # type: ignore[attr-defined]
-    return transform
+    return method.fit(sample, goal)
 
 
 def apply_once(transform: Transform, rgb: Pixels) -> Pixels:

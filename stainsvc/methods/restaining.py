@@ -13,14 +13,14 @@ from stainsvc.color.staining import Staining, measure_staining
 from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit, unmixing
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.color.transfer import StainTransfer
-from stainsvc.methods.normalizer import Normalizer
+from stainsvc.methods.normalizer import DabKeeping
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
 _DARKEST = 1.75  # times the template's median OD; the densest lymph nodes come near it
 
 
-class Restaining(Normalizer):
+class Restaining(DabKeeping):
     """Subclass this and write `estimate_stains`."""
 
     strength_percentile: float = Field(
@@ -28,25 +28,24 @@ class Restaining(Normalizer):
     )
     max_gain: float = Field(3.0, ge=1, le=100, description="The most that a stain is multiplied or divided by.")
     keep_residual: bool = Field(True, description="Keep what the two stains do not explain, such as blood and pigment.")
-    rescale_dab: bool = Field(False, description="Also match DAB's intensity, which changes positivity scores.")
 
     @abstractmethod
     def estimate_stains(self, density: Floats, textbook: Floats) -> Floats:
         """The (2, 3) stain matrix of shuffled (N, 3) tissue densities; `textbook` is the one to expect."""
 
     def fit(self, sample: Sample, template: Template) -> StainTransfer:
-        target = _measure_template(self, template)
+        keep_dab = self.keeps_dab(template)
+        target = _measure_template(self, template, keep_dab)
         # Pulling two similar stains far apart amplifies noise in hue, just as a gain does in intensity.
-        source = self._measure(sample, target.stains, angle_between(*target.stains) / self.max_gain)
+        source = self._measure(sample, target.stains, keep_dab, angle_between(*target.stains) / self.max_gain)
         gains = source.gains_to(target)
         if template.stain is Stain.HE:
             gains *= min(1, _headroom(gains, source.stains, target.stains, sample, template))
         gains = np.clip(gains, 1 / self.max_gain, self.max_gain)
-        keep_dab = template.stain is Stain.DAB and not self.rescale_dab
-        if keep_dab:
-            gains[1] = 1
         residual_gain = (1.0 if keep_dab else min(1.0, *gains)) if self.keep_residual else 0.0
         wanted = target.stains * gains[:, np.newaxis]
+        if keep_dab:  # in another hue, a scoring program would read another amount of it
+            wanted[1] = source.stains[1]
         shortfall = _shortfall(sample.textbook_stains, source.stains, wanted, residual_gain)
         if keep_dab:
             shortfall[1] = 0
@@ -64,11 +63,11 @@ class Restaining(Normalizer):
 
         return boldest_darkening(transfer, sample.glass, [sample.textbook_stains])
 
-    def _measure(self, colors: TissueColors, target_stains: Floats, least_angle: float = 0) -> Staining:
+    def _measure(self, colors: TissueColors, target_stains: Floats, keep_dab: bool, least_angle: float = 0) -> Staining:
         def estimate(density: Floats) -> Floats:
             return spread_apart(self.estimate_stains(density, colors.textbook_stains), least_angle)
 
-        return measure_staining(colors, estimate, target_stains, self.strength_percentile)
+        return measure_staining(colors, estimate, target_stains, self.strength_percentile, keep_dab=keep_dab)
 
 
 def _headroom(gains: Floats, source: Floats, target: Floats, sample: Sample, template: Template) -> float:
@@ -93,5 +92,5 @@ def _shortfall(real: Floats, source: Floats, wanted: Floats, residual_gain: floa
 
 
 @lru_cache(maxsize=256)  # the augmenter `labs` goes through many
-def _measure_template(method: Restaining, template: Template) -> Staining:
-    return method._measure(template, template.textbook_stains)
+def _measure_template(method: Restaining, template: Template, keep_dab: bool) -> Staining:
+    return method._measure(template, template.textbook_stains, keep_dab)

@@ -8,7 +8,6 @@ import numpy as np
 
 from stainsvc.base.arrays import Pixels, Triple
 from stainsvc.base.choices import Verdict
-from stainsvc.base.errors import HeldError
 from stainsvc.base.threads import ordered_map
 from stainsvc.color.transform import Transform
 from stainsvc.outputs.pyramid import CHUNK, Chunk, Pyramid
@@ -43,14 +42,11 @@ class FittedSlide:
         """Raises HeldError where `normalize` would hold the slide before rendering it."""
         layout, fit = lay_out(slide, job.recipe_for(slide)), fit_slide(job, slide, sample)
         findings = [*fit.findings, *rules.check_source(slide)]
-        holds = [finding.reason for finding in findings if finding.verdict is Verdict.HOLD]
-        if fit.transform is None or (holds and not job.settings.force):
-            raise HeldError(f"{source.path}: {' '.join(holds)} To use it anyway, pass force=True.")
         return cls(
             job=job,
             source=source,
             stamp=source.stamp(),
-            transform=fit.transform.model_copy(),
+            transform=fit.usable(job, slide).model_copy(),
             glass=fit.measures.glass,
             layout=layout,
             verdict=rules.verdict_of(findings),

@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from stainsvc.base.choices import Verdict
-from stainsvc.base.errors import InputError, PluginError, StainsvcError, describe
+from stainsvc.base.errors import HeldError, InputError, PluginError, StainsvcError, describe
 from stainsvc.base.threads import ordered_map
 from stainsvc.color.colormap import ColorMap, GlassMap
 from stainsvc.color.transform import Transform
+from stainsvc.methods.lab import with_lab_glass
 from stainsvc.methods.tiling import TileTransform
 from stainsvc.pipeline.job import Job, SharedFit
 from stainsvc.qc import rules
@@ -29,9 +30,18 @@ class Fit:
     measures: Measures
     findings: tuple[rules.Finding, ...]
 
+    def usable(self, job: Job, slide: Slide) -> Transform:
+        """Raises HeldError where `normalize` would hold the slide."""
+        holds = [finding.reason for finding in self.findings if finding.verdict is Verdict.HOLD]
+        if self.transform is None or (holds and not job.settings.force):
+            raise HeldError(f"{slide.path}: {' '.join(holds)} To use it anyway, pass force=True.")
+        return self.transform
+
 
 def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     template, compared = job.template, job.normalizer.uses_template
+    if job.model:  # so that the checks judge by the glass that the model does
+        sample = with_lab_glass(sample, job.model.source.glass)
     findings = _as_they_count(job, _check_input(job, slide, sample)) if compared else []
     if rules.verdict_of(findings) is Verdict.HOLD and not job.settings.force:
         return Fit(None, measure(slide, sample, template), tuple(findings))
@@ -72,8 +82,7 @@ def _as_they_count(job: Job, findings: Iterable[rules.Finding]) -> list[rules.Fi
 
 
 def _fit(job: Job, sample: Sample) -> Transform:
-    # Job.create has seen to it that a model comes with the kind of method that takes one.
-    transform = job.normalizer.fit(sample, job.model or job.template)  # type: ignore[attr-defined]
+    transform = job.normalizer.fit(sample, job.model or job.template)
     if not isinstance(transform, ColorMap | TileTransform):
         raise TypeError(f"fit returned {type(transform).__name__}, not a ColorMap or a TileTransform")
     return job.placed(transform)

@@ -14,7 +14,6 @@ from stainsvc.outputs.sheets import Panel, picture_sheet
 from stainsvc.pipeline.fitting import fit_slide
 from stainsvc.pipeline.job import Job
 from stainsvc.slides.overview import OVERVIEW_SIDE
-from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.sources import Source
 from stainsvc.slides.synthetic import generate_section
 
@@ -57,7 +56,7 @@ def _sorted_pixels(template: TissueColors) -> Pixels:
 
 def _slide_panels(job: Job, source: Source) -> list[Panel]:
     with job.open(source) as slide:
-        sample = sample_slide(slide, job.settings.threads)
+        sample = job.sample(slide, job.settings.threads)
         transform = fit_slide(job, slide, sample).transform
     pictures = [sample.overview.rgb, *sample.patches[:1]]
     before = [(str(source.name), pictures[0]), *(("Detail", _enlarged(each)) for each in pictures[1:])]

@@ -1,13 +1,21 @@
-"""Square pieces of a slide at a chosen scale."""
+"""Square pieces of a slide at a chosen scale, and where to take them."""
 
 import numpy as np
 from PIL import Image
 
-from stainsvc.base.arrays import Pixels, Triple, over_glass
+from stainsvc.base.arrays import Floats, Pixels, Triple, over_glass
 from stainsvc.slides.geometry import Region
+from stainsvc.slides.labels import is_tissue
+from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
 
 _SAME_SCALE = 0.02  # scanners that differ by less are taken as they are, since resampling would soften them
+
+
+def tissue_centres(sample: Sample) -> Floats:
+    """(N, 2) x and y of the sample's blocks of tissue, as shares of the slide's size. Its middle, if there are none."""
+    marks = sample.overview.marks[is_tissue(sample.overview.marks[:, 0].astype(np.uint8))]
+    return marks[:, 1:3] + marks[:, 3:] / 2 if len(marks) else np.full((1, 2), 0.5, np.float32)
 
 
 def read_excerpt(slide: Slide, centre: tuple[float, float], side: int, scale: float, glass: Triple) -> Pixels:

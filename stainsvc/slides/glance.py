@@ -15,6 +15,7 @@ from stainsvc.slides.sample import Coverage, Sample
 _PIXELS = 2048
 
 _LEAST_TISSUE = 0.03  # of the pixels; less is too few to fit
+_SURE_GLASS = 0.05  # of the pixels; less may be the halos of sharpening, and must not overrule a model's glass
 _BAND = 6  # levels either side of glass, in which its noise lies
 _DARKEST_GLASS = 160  # levels; without a look at texture, anything darker may as well be tissue
 _NEUTRAL = 0.06  # how far the darkest channel may be below the brightest
@@ -40,7 +41,7 @@ def glance(pixels: Pixels, picture: Pixels | None = None) -> Sample:
     return Sample(
         pixels=tissue if share >= _LEAST_TISSUE else tissue[:0],
         glass=glass,
-        glass_pixels=glass_pixels,
+        glass_pixels=glass_pixels if len(glass_pixels) >= _SURE_GLASS * len(pixels) else glass_pixels[:0],
         pixel_size=None,
         coverage=Coverage(scanned=1, tissue=share, ink=0, left_out=0, blur=0, dark_field=False),
         patches=() if picture is None else (picture,),

@@ -3,16 +3,16 @@
 import numpy as np
 
 from stainsvc.base.errors import UsageError
+from stainsvc.base.units import counted
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.stains import concentrations
+from stainsvc.color.tissue import Stain
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.trainer import Run
 from stainsvc.slides.sources import Source
 
 _MOST_NAMED = 10
-_UNLIKE_CONTENT = (
-    1.5  # a ratio; two scans of one breast tumour differ by up to 1.3, breast and lymph node by 1.6 to 1.9
-)
+_UNLIKE_CONTENT = 1.5  # a ratio; two scans of one breast tumour reach 1.3, breast and lymph node 1.6 to 1.9
 _HELD_BACK = 10  # one slide in so many
 _MOST_HELD_BACK = 8
 
@@ -25,6 +25,9 @@ def check_labs(source: Lab, target: Lab, run: Run) -> None:
             f"but the target's, such as {target.members[0].source.path}, like {target.pooled.stain}. "
             "A model cannot turn one stain into another: choose slides of the same stain."
         )
+    known = {member.fingerprint for member in target.members}
+    if both := [member.source.path for member in source.members if member.fingerprint in known]:
+        run.warn(f"Both labs have {counted(len(both), 'file')} in common, such as {both[0]}. Check the two folders.")
     empty = [*source.left_out, *target.left_out]
     for each in empty[:_MOST_NAMED]:
         run.warn(f"{each.path} shows no stained tissue, and is left out.")
@@ -34,6 +37,11 @@ def check_labs(source: Lab, target: Lab, run: Run) -> None:
 
 def check_content(source: Lab, target: Lab, run: Run) -> None:
     """Warns if an unpaired model would mistake a difference in tissue for one in staining."""
+    if source.pooled.stain is Stain.DAB:
+        run.warn(
+            "These are immunostains. The model will take a difference in positivity for one in staining, and change "
+            "DAB's intensity. Before scoring its results, compare them with those of a template, which keeps DAB."
+        )
     ratio = _cellularity(source) / _cellularity(target)
     if not 1 / _UNLIKE_CONTENT < ratio < _UNLIKE_CONTENT:
         run.warn(

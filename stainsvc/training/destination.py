@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from stainsvc.base.errors import InputError, OutputError
-from stainsvc.base.files import cannot_write
+from stainsvc.base.errors import OutputError
+from stainsvc.base.files import cannot_write, needs_overwrite, stored_at
 from stainsvc.base.staging import discard
 from stainsvc.methods.model import Model
 from stainsvc.training.page import is_model_page
@@ -25,13 +25,8 @@ class Destination:
 
     def check(self) -> None:
         """Raises OutputError if something is in the way. Only models and their pages are ever replaced."""
-        if self.path.exists():
-            try:
-                Model.load(self.path)
-            except InputError as error:
-                raise OutputError(self.path, "already exists and is not a model", "Choose another name.") from error
-            if not self.overwrite:
-                raise OutputError(self.path, "is already a model", "Choose another name, or use --overwrite.")
+        if stored_at(self.path, "model", Model.load) and not self.overwrite:
+            raise needs_overwrite(self.path, "is already a model")
         if self.page.exists() and not is_model_page(self.page):
             raise OutputError(self.page, "already exists and is not a model's page", "Choose another name.")
 

@@ -8,14 +8,13 @@ import numpy as np
 
 from stainsvc.base.arrays import Floats, Pixels, Triple, to_levels
 from stainsvc.color.colormap import GlassMap
-from stainsvc.color.density import to_density
 from stainsvc.color.lab import to_lab
+from stainsvc.evaluation.tissue import tissue_places
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import GateCheck, Model
 from stainsvc.methods.tiling import TileTransform
 from stainsvc.methods.trainer import Run
 from stainsvc.qc.structure import grey, structure_kept
-from stainsvc.slides.blocks import STAINED
 from stainsvc.training.trials import TILE_SIDE, Trial, try_model
 
 _SLIDES, _TILES = 8, 24
@@ -83,18 +82,16 @@ def color_distance(first: Pixels, second: Pixels) -> float:
     """
     axes = np.linalg.qr(np.random.RandomState(0).standard_normal((5, 3, 3))).Q.reshape(-1, 3)
     ranks = np.linspace(0.01, 0.99, 50)
-    one, other = (
-        np.quantile(axes @ to_lab(pixels[:: len(pixels) // _PIXELS + 1]).T, ranks, axis=1) for pixels in (first, second)
-    )
+    # By chance and not by a stride, since a lab's pixels are its slides' in turn.
+    chosen = (np.random.RandomState(0).permutation(pixels)[:_PIXELS] for pixels in (first, second))
+    one, other = (np.quantile(axes @ to_lab(pixels).T, ranks, axis=1) for pixels in chosen)
     return float(np.sqrt(3 * np.mean((one - other) ** 2)))
 
 
 def _tissue(tiles: Pixels, glass: Triple) -> Pixels:
-    """`_PIXELS` of the stained pixels, or of all if none is."""
-    pixels = tiles.reshape(-1, 3)[::3]
-    stained = to_density(pixels, glass).max(axis=1) >= STAINED
-    chosen: Pixels = pixels[np.random.RandomState(0).choice(np.flatnonzero(stained | ~stained.any()), _PIXELS)]
-    return chosen
+    """As many stained pixels for each slide."""
+    pixels = tiles.reshape(-1, 3)
+    return pixels[np.resize(tissue_places(pixels, glass), _PIXELS)]
 
 
 def _tinting(trial: Trial, model: Model) -> float:

@@ -8,7 +8,6 @@ from stainsvc.base.arrays import Pixels, Triple
 from stainsvc.color.transform import Transform
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import Model
-from stainsvc.methods.normalizer import ModelNormalizer
 from stainsvc.methods.trainer import Run
 from stainsvc.pipeline.job import Job
 from stainsvc.slides.geometry import ceil_div
@@ -37,7 +36,6 @@ class Trial:
 def try_model(model: Model, lab: Lab, most_slides: int, tiles: int, run: Run, seed: int = 0) -> Iterator[Trial]:
     """About `tiles` tiles in all, from slides that are spread evenly over the lab."""
     job = Job.create(None, None, None, {"device": run.device}, model)
-    assert isinstance(job.normalizer, ModelNormalizer)
     members = lab.members[:: ceil_div(len(lab.members), most_slides)]
     for member in members:
         with open_slide(member.source, mpp=member.pixel_size) as slide:

@@ -16,12 +16,12 @@ from stainsvc.base.errors import UsageError
 from stainsvc.color.density import to_density
 from stainsvc.color.stains import angle_between, unit
 from stainsvc.methods.contract import AugmenterContract
-from stainsvc.methods.contract.scans import SOURCE, TARGET
+from stainsvc.methods.contract.scans import SOURCE, TARGET, section
 from stainsvc.methods.registry import AUGMENTERS, list_plugins
 from stainsvc.methods.trainer import Run
 from stainsvc.training.train import Training
 from tests.command import run
-from tests.scans import LAB_A, LAB_B, difference, scan
+from tests.scans import IHC, LAB_A, LAB_B, difference, immunostained, scan
 
 NAMES = ["grayscale", "hed", "hsv", "labs", "macenko", "randstainna", "rgb", "vahadane"]
 RUIFROK = unit(np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]]))
@@ -163,6 +163,14 @@ def test_labs_picks_among_templates_and_models(tmp_path, section):
     errors = np.array([[difference(result, each).mean() for each in expected] for result in results])
     assert set(errors.argmin(axis=1)) == {0, 1}
     assert errors.min(axis=1).max() < 3 < errors.max(axis=1).min()
+
+
+def test_an_immunostain_is_restyled_only_as_a_lab_of_its_own_stain():
+    ki67 = immunostained(section())
+    rgb, template = scan(ki67, IHC), stainsvc.Template.create([scan(ki67, IHC, gains=(1.6, 1))])
+    assert np.array_equal(stainsvc.augmenter("labs", 0)(rgb), rgb)
+    mixed = stainsvc.augmenter("labs", 0, templates=[stainsvc.Template.create([SOURCE.scan(section())]), template])
+    assert difference(mixed(np.stack([rgb] * 4)), stainsvc.fit(rgb, "macenko", template)(rgb)).mean() < 1.5
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import make_smoothing_spline
-from skimage.color import lab2rgb, rgb2lab
+from skimage.color import lab2rgb, rgb2hed, rgb2lab
 from skimage.exposure import match_histograms
 
 import stainsvc
@@ -73,6 +73,18 @@ def test_dab_keeps_its_intensity_and_the_counterstain_is_matched(small, method):
         assert amount(normalized(source, method, target, rescale_dab=True), 1) != pytest.approx(amount(source, 1), 0.05)
 
 
+@pytest.mark.parametrize("method", ["vahadane", "macenko", "khan"])
+def test_a_scoring_program_reads_the_same_dab_whatever_its_hue_in_the_template(small, method):
+    ki67 = immunostained(small)
+    ki67[..., 0] += 0.3 * ki67[..., 1]  # positive nuclei hold counterstain too
+    source, target = scan(ki67, IHC), scan(ki67, IHC, stains=((0.8, 0.52, 0.28), (0.42, 0.58, 0.7)), gains=(1.5, 1))
+
+    def dab(rgb):
+        return rgb2hed(rgb[ki67[..., 1] > 0.6])[:, 2].mean()
+
+    assert dab(normalized(source, method, target)) == pytest.approx(dab(source), rel=0.03)
+
+
 @every_method
 def test_a_negative_immunostain_stays_negative(small, method):
     ki67 = immunostained(small)
@@ -105,11 +117,14 @@ def test_luminosity_scales_lightness_as_scikit_image_would_and_keeps_hue(small):
 
 def test_luminosity_takes_the_95th_percentile_for_white_where_no_glass_shows(section):
     rgb = scan(section[400:700, 500:800] + 0.15, LAB_A)
-    before, after = rgb2lab(rgb), rgb2lab(stainsvc.fit(rgb, "luminosity")(rgb))
+    before, after = rgb2lab(rgb), rgb2lab(stainsvc.fit(rgb, "luminosity", options={"max_clipped": 1})(rgb))
     gain = rgb2lab(np.full(3, 245, np.uint8))[0] / np.percentile(before[..., 0], 95)
     assert gain > 1.2
     assert np.median(after[..., 0] / before[..., 0]) == pytest.approx(gain, rel=0.02)
     assert difference(after, before)[..., 1:].mean() < 1
+    tempered = stainsvc.fit(rgb, "luminosity")(rgb)
+    assert tempered.mean() > 1.1 * rgb.mean()
+    assert np.mean(tempered.max(axis=-1) == 255) < 0.04
 
 
 def test_khan_finds_the_stains_and_takes_one_labs_scan_to_the_others(small):

@@ -67,12 +67,18 @@ def test_unlike_tissue_and_blank_pictures_are_warned_of_and_unlike_stains_refuse
     brown = write_lab(tmp_path / "c", {"ki67": scan(immunostained(section(2)), IHC)})
     with pytest.raises(UsageError, match=r"like H&E.*ki67.png, like H-DAB"):
         Training.create("transport").run(labs[0], brown, Run())
+    for check in (check_labs, check_content):
+        check(brown, brown, Run(warn=warnings.append))
+    assert "1 file in common" in warnings[2]
+    assert "change DAB's intensity" in warnings[3]
 
 
 def test_the_distance_of_two_flat_colours_is_theirs_in_cielab():
     black, white = np.zeros((100, 3), np.uint8), np.full((70, 3), 255, np.uint8)
     assert color_distance(black, white) == pytest.approx(100)
     assert color_distance(white, white[:9]) == 0
+    two_slides = np.array([black[0], white[0]])
+    assert color_distance(np.tile(two_slides, (50_000, 1)), np.repeat(two_slides, 50_000, axis=0)) < 15
 
 
 @pytest.mark.usefixtures("faulty")

@@ -75,6 +75,17 @@ def test_white_padding_is_not_taken_for_a_grey_labs_glass(tmp_path):
     assert difference(lab.glass_of(lab.members[-1]), LAB_B["glass"]).max() < 1
 
 
+def test_a_patch_without_glass_or_with_white_padding_is_mapped_as_its_slide_is(tmp_path):
+    labs = (write_lab(tmp_path / name, scans(lab, [0, 1])) for name, lab in (("b", LAB_B), ("a", LAB_A)))
+    model = Training.create("transport").run(*labs, Run())
+    patch = scan(section(3)[100:220, 100:220] + 0.3, LAB_B)
+    wanted = stainsvc.fit(scan(section(3), LAB_B), model=model)(patch)
+    assert difference(through(model, patch), wanted).max() <= 1
+    patch[:3] = 255
+    for mapped in (through(model, patch), stainsvc.PatchNormalizer(model=model)(patch)):
+        assert difference(mapped, wanted)[3:].mean() < 0.5
+
+
 def test_calibration_learns_from_shifted_slides_of_another_pixel_size_and_names_what_it_leaves_out(tmp_path):
     sources = scans(LAB_A, [0, 1, 2], side=640)
     for side in "ab":

@@ -9,6 +9,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from stainsvc.base.arrays import Pixels, Triple
 from stainsvc.base.errors import UsageError
+from stainsvc.color.tissue import Stain
 from stainsvc.color.transform import Transform
 from stainsvc.methods.augmenter import Augmenter, named_paths
 from stainsvc.methods.model import Model
@@ -75,12 +76,20 @@ class RandomLab(Augmenter):
     def fit(self, sample: Sample) -> Fits:
         return Fits(sample)
 
-    def draw(self, random: np.random.Generator, pixels: Pixels, fit: Fits) -> Transform:
-        lab = int(random.integers(len(self._labs)))
+    def draw(self, random: np.random.Generator, pixels: Pixels, fit: Fits) -> Transform | None:
+        """Only labs of the patch's own stain are drawn: one of H&E would turn DAB pink."""
+        suited = [index for index, stain in enumerate(self._stains) if fit.sample.stain in (stain, None)]
+        if not suited:
+            return None
+        lab = suited[random.integers(len(suited))]
         if lab not in fit.transforms:
             method, goal = self._labs[lab]
             fit.transforms[lab] = fit_patch(method, fit.sample, goal)
         return fit.transforms[lab]
+
+    @cached_property
+    def _stains(self) -> list[Stain | None]:
+        return [(goal.source.template if isinstance(goal, Model) else goal).stain for _, goal in self._labs]
 
     @cached_property
     def _labs(self) -> list[tuple[Method, Template | Model]]:

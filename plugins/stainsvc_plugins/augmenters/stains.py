@@ -97,4 +97,4 @@ class VahadaneJitter(StainAugmenter):
     """Scales and shifts the tissue's own two stains, found by Vahadane's method. Glass stays as it is."""
 
     def estimate_stains(self, density: Floats) -> Floats:
-        return vahadane_stains(density)
+        return vahadane_stains(density, settled=2e-4)  # closer than a patch's few pixels can tell the stains
