@@ -78,8 +78,7 @@ def _offsets(values: Floats, usual: Floats) -> Floats:
 
 def _placed(standing: Standing, offset: Floats) -> Standing:
     distance = float(np.linalg.norm(offset))
-    marked = [
-        words[int(value > 0)] for words, value in zip(TRAIT_WORDS, offset, strict=True) if abs(value) > distance / 2
-    ]
+    least = min(distance / 2, OUTLYING)
+    marked = [words[int(value > 0)] for words, value in zip(TRAIT_WORDS, offset, strict=True) if abs(value) > least]
     outlier = f"is much {' and '.join(marked)} than the others" if distance > OUTLYING else None
     return replace(standing, distance=round(distance, 2), outlier=outlier)

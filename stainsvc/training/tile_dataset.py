@@ -75,6 +75,8 @@ class TileDataset(Dataset[dict[str, Any]]):
     ) -> None:
         asked = {"tile_size": tile_size, "stride": tile_size if stride is None else stride, "min_tissue": min_tissue}
         self._grid, self.transform = _Grid.from_user("TileDataset", asked), transform
+        if not isinstance(augmenter, Augmentation | None):
+            raise UsageError("`augmenter` takes what stainsvc.augmenter(NAME) returns. Pass others as `transform`.")
         choice = RegionChoice.create(regions, include, exclude)
         job = Job.create(method, template, options, settings | {"format": "zarr"}, model, choice)
         sources = find_sources(map(Path, [slides] if isinstance(slides, str | os.PathLike) else slides))

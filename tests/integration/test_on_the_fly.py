@@ -154,6 +154,8 @@ def test_its_augmenter_fits_once_for_each_slide(slides, dataset, monkeypatch):
     assert 0 < difference(first, dataset[5]["image"]).mean() < 30
     with pytest.raises(HeldError, match=r"blank\.svs.*skip_held=True"):
         stainsvc.TileDataset(slides / "blank.svs")
+    with pytest.raises(UsageError, match=r"stainsvc\.augmenter"):
+        stainsvc.TileDataset(slides, augmenter="hed")
 
 
 def test_the_guides_lines_of_numpy_apply_a_saved_fit(slides, written, tmp_path, monkeypatch):
