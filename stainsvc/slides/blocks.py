@@ -51,7 +51,7 @@ class Blocks:
         own = np.arange(len(self.stained))
         grid = np.full(np.add(self.where.shape, (0, 2, 2)), -1)
         grid[:, 1:-1, 1:-1][self.where] = own
-        around = np.add.outer(np.array([-1, 0, 1]) * grid.shape[2], [-1, 0, 1])
+        around = np.add.outer(np.array([-1, 0, 1]) * (self.where.shape[-1] + 2), [-1, 0, 1])
         numbers = grid.take(np.add.outer(around, np.flatnonzero(grid >= 0)))
         return np.where(numbers < 0, own, numbers)
 

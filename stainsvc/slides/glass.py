@@ -93,7 +93,8 @@ def _tinted_glass(points: Points, flat: Mask, is_open: Mask, darkest: Pixels) ->
     if np.count_nonzero(brighter) >= 0.02 * count:
         return none, None
     # An even pink between cells is more likely to be cytoplasm or fluid.
-    if color.argmin() == 1 and (np.count_nonzero(glass[is_open]) < 0.7 * count or not (is_wide or is_mild)):
+    in_the_open = np.count_nonzero(glass[is_open]) / count
+    if color.argmin() == 1 and not (in_the_open > 0.5 if is_mild else is_wide and in_the_open > 0.7):
         return none, as_triple(color.round()) if tint(color) > _GAP_TINT else None
     return glass, None
 

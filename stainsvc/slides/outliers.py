@@ -63,8 +63,9 @@ def grow_tissue(blocks: Blocks, foreign: Mask, strokes: Mask, allowed: Mask) -> 
             crowded = _crowded_nuclei(blocks, tissue & ~odd)
             odd, rare = odd & ~crowded, rare * ~crowded
         foreign |= blocks.extensive(odd, 1 if is_windowed else _SHORTEST_FOLD) | (strange > 0.5)
-        inky = blocks.mean(as_dark_as_ink & is_rare) > 0.15
-        foreign = blocks.joined(foreign, inky, steps=100)  # dark tissue away from the ink is not under it
+        # What is as dark as the ink, but in H&E's hues, is only under it if it is joined to it.
+        foreign |= blocks.mean(as_dark_as_ink & is_rare & unlike_he) > 0.15
+        foreign = blocks.joined(foreign, blocks.mean(as_dark_as_ink & is_rare) > 0.15, steps=100)
         foreign = blocks.joined(foreign, rare > 0.22, steps=8)  # into the fainter parts of a stroke or fold
         tissue = allowed & ~blocks.spread(foreign | strokes)
     clear = (allowed & tissue.any())[:, np.newaxis] & ~blocks.near(foreign | strokes)

@@ -59,21 +59,21 @@ def find_strokes(blocks: Blocks) -> Mask:
         return np.zeros(len(blocks.stained), bool)
     in_quarter = np.eye(4, dtype=np.float32)[QUARTER] * 4 / len(QUARTER)
     quarters = np.zeros((4, rows + rows % 2, columns + columns % 2, 4), np.float32)
-    where = np.nonzero(blocks.where[0])
-    quarters[:3, *where] = (blocks.density * blocks.stained) @ in_quarter
-    quarters[3, *where] = blocks.stained @ in_quarter
+    down, right = np.nonzero(blocks.where[0])
+    quarters[:3, down, right] = (blocks.density * blocks.stained) @ in_quarter
+    quarters[3, down, right] = blocks.stained @ in_quarter
     cells = quarters.reshape(*quarters.shape[:3], 2, 2).swapaxes(2, 3).reshape(4, 2 * quarters.shape[1], -1)
     found = np.zeros(cells.shape[1:], bool)
     for side, contrast, directions in _CELLS:
         ridges = _ridges(_pooled(cells * ~found, side), contrast, directions)
         found |= ridges.repeat(side, axis=0).repeat(side, axis=1)
-    strokes: Mask = _pooled(found.astype(np.float32), 2)[where] > 0
+    strokes: Mask = _pooled(found.astype(np.float32), 2)[down, right] > 0
     return strokes
 
 
 def _pooled(grid: Floats, side: int) -> Floats:
     """The mean of each square."""
-    return np.asarray(sum(grid[..., y::side, x::side] for y, x in np.ndindex(side, side))) / side**2
+    return np.asarray(sum(grid[..., y::side, x::side] for y, x in np.ndindex(side, side)) / side**2)
 
 
 def _ridges(cells: Floats, least_contrast: float, directions: int) -> Mask:
@@ -109,7 +109,8 @@ def _ridges(cells: Floats, least_contrast: float, directions: int) -> Mask:
         # A line can run on beyond the end of a stroke, so each of its cells must agree with it.
         agreement = np.einsum("ijk,ij->jk", single[:, on_line + across] - single[:, on_line], off[:, starts])
         found[across + on_line[agreement > 0.7 * size[starts, np.newaxis]]] = True
-    return found.reshape(-1, width)[margin:-margin, margin:-margin]
+    ridges: Mask = found.reshape(-1, width)[margin:-margin, margin:-margin]
+    return ridges
 
 
 def _usual_spread(color: Floats, shown: Mask, width: int) -> Floats:
