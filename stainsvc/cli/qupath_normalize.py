@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from stainsvc.pipeline.result import Result
     from stainsvc.qupath.copies import Copy
     from stainsvc.qupath.locating import Image, Locator
-    from stainsvc.qupath.project import Entry
+    from stainsvc.qupath.project import Entry, Project
     from stainsvc.slides.sources import Source
 
 
@@ -72,7 +72,13 @@ def normalize(
     from stainsvc.pipeline.batch import Batch, Shard
     from stainsvc.pipeline.fitting import with_shared_fit
     from stainsvc.qupath import through_paquo
-    from stainsvc.qupath.normalizing import output_names, settings_for, sources_of, template_from_image
+    from stainsvc.qupath.normalizing import (
+        check_spares_images,
+        output_names,
+        settings_for,
+        sources_of,
+        template_from_image,
+    )
     from stainsvc.service.config import load_config
 
     if (objects.copy_objects or objects.paquo) and not add:
@@ -82,7 +88,8 @@ def normalize(
     if objects.paquo:
         through_paquo.check_available()
     loaded, locator = open_project(project, maps, load_config(local.config_file, home=local.home))
-    settings, share = settings_for(loaded, slide_options.settings()), Shard.parse(shard) if shard else None
+    settings = settings_for(loaded, slide_options.settings(), str(out.absolute()))
+    share = Shard.parse(shard) if shard is not None else None
     match = image_to_match(loaded, locator, template_from, colors)
     images = [locator.image(entry).examined() for entry in select.selection().pick(loaded)]
     names = output_names(loaded.entries, share=not annotations)
@@ -102,7 +109,9 @@ def normalize(
         if shared_fit and sources:
             job = with_shared_fit(job, list(sources))
         batch = Batch.plan(job, list(sources), out, share)
+        check_spares_images(loaded, batch)
         results, copies = _run(batch, sources, locator, as_json=as_json, progress=progress)
+    _tell_outdated(loaded, locator, copies)
     if add:
         add_and_tell(loaded, for_desktop(loaded, locator, copies), objects)
     elif copies:
@@ -120,8 +129,20 @@ def _tell_skipped(images: list["Image"], *, as_json: bool) -> int:
         if as_json:
             nothing: dict[str, object] = {"output": None, "verdict": None, "reasons": [], "seconds": 0}
             file = str(image.path or image.entry.shown.file)
-            _print_line({"input": file, **nothing, "error": image.problem}, image.entry)
+            _print_line({"input": file, **nothing, "error": image.problem}, image.entry, None)
     return len(skipped)
+
+
+def _tell_outdated(project: "Project", locator: "Locator", copies: list["Copy"]) -> None:
+    """Entries are never changed, so only the user can put these right."""
+    from stainsvc.qupath.copies import RESULT, with_their_entries
+
+    for copy, entry in with_their_entries(project, copies):
+        if entry and entry.metadata.get(RESULT) != copy.id:
+            say(f"warning: {entry.name} (id {entry.id}) now shows this result, with the old recipe and stain vectors.")
+            say("  Remove it in QuPath, and add the result again.")
+        elif entry and locator.image(entry).path is None:
+            say(f"warning: {entry.name} (id {entry.id}) has lost its file. When QuPath asks, give it {copy.output}.")
 
 
 def _run(
@@ -135,9 +156,10 @@ def _run(
 
     def note(result: "Result") -> None:
         for entry in sources[result.source]:
-            copies.extend(note_result(batch, result, entry, locator))
+            if copy := note_result(batch, result, entry, locator):
+                copies.append(copy)
             if as_json:
-                _print_line(json_fields(result), entry)
+                _print_line(json_fields(result), entry, copy)
 
     def tell_share(share: float) -> None:
         print(json.dumps({"progress": round(share, 3)}) + "\n", end="", flush=True)  # whole, from any thread
@@ -145,5 +167,6 @@ def _run(
     return run_batch(batch, on_result=note, on_progress=tell_share if progress else None), copies
 
 
-def _print_line(fields: dict[str, object], entry: "Entry") -> None:
-    print(json.dumps(fields | {"entry": entry.id, "name": entry.name}) + "\n", end="", flush=True)
+def _print_line(fields: dict[str, object], entry: "Entry", copy: "Copy | None") -> None:
+    own = {"entry": entry.id, "name": entry.name, "result": copy and copy.model_dump(mode="json")}
+    print(json.dumps(fields | own) + "\n", end="", flush=True)

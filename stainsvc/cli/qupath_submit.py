@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from stainsvc.base.errors import UsageError
 from stainsvc.base.references import is_reference
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson, ConfigFile, Home
@@ -25,6 +26,7 @@ def submit(
     colors: ColorOptions,
     slide_options: SlideOptions,
     template_from: TemplateFrom = None,
+    regions: Annotated[str | None, Option(hidden=True)] = None,
     maps: Maps = None,
     priority: Priority = 0,
     lab: Annotated[str | None, Option(metavar="NAME", help="Where the slides were stained.")] = None,
@@ -45,6 +47,8 @@ def submit(
     from stainsvc.service import project_client
     from stainsvc.service.config import load_config
 
+    if regions:
+        raise UsageError("Queued jobs cannot fit on annotations. Use --regions with `stainsvc qupath normalize`.")
     config = load_config(config_file, home=home, url=url, token=token)
     loaded, locator = open_project(project, maps, config)
     fields: dict[str, object] = {"method": colors.method, "options": parse(colors.assignments)}

@@ -43,6 +43,7 @@ def sync(
     """Add finished results to a closed project, and restore those that an open QuPath window erased."""
     from stainsvc.qupath import through_paquo
     from stainsvc.qupath.copies import not_yet_in
+    from stainsvc.qupath.history import History
     from stainsvc.qupath.notes import noted_results
     from stainsvc.service.config import load_config
 
@@ -52,11 +53,15 @@ def sync(
         through_paquo.check_available()
     config = load_config(config_file, home=home, url=url, token=token)
     loaded, locator = open_project(project, maps, config)
-    noted = noted_results([loaded.folder, *([out] if out else [])])
-    served = [] if out else _from_service(config, loaded, locator, is_needed=not noted)
+    noted = list(noted_results(loaded, [loaded.folder, *([out] if out else [])]))
+    history = History.of(loaded)
+    served = [] if out else _from_service(config, loaded, locator, is_needed=not (noted or history.entry_ids))
     chosen = {entry.key for entry in select.selection().pick(loaded)}
-    copies = not_yet_in(loaded, [copy for copy in (*served, *noted) if copy.source_key in chosen])
-    copies = for_desktop(loaded, locator, copies)
+    copies = not_yet_in(loaded, [copy for copy in (*noted, *served) if copy.source_key in chosen])
+    removed = {} if select.names or select.ids else history.seen_in(loaded)
+    for copy in (copy for copy in copies if copy.id in removed):
+        say(f"left out: {copy.name}, which was removed in QuPath. --id {copy.source} brings it back.")
+    copies = for_desktop(loaded, locator, [copy for copy in copies if copy.id not in removed])
     if dry_run:
         for copy in copies:
             say(f"would add: {copy.name}: {copy.output}")
@@ -88,10 +93,10 @@ def add_and_tell(project: "Project", copies: Sequence["Copy"], objects: ObjectOp
     say(f"The project as it was is in {added.backup}." if added.backup else "There is nothing new to add.")
     if objects.paquo:
         say(f"QuPath wrote the objects and stain vectors of {counted(through_paquo.complete(project), 'image')}.")
-    elif added.without_objects:
-        say(f"Annotations, image types and stain vectors are not there yet: {_SCRIPT} brings them on its next run.")
-    elif added.entries:
+    elif added.with_objects:
         say(f"The objects came with the source's stain vectors, which are wrong now: {_SCRIPT} replaces those.")
+    elif added.entries:
+        say(f"Annotations, image types and stain vectors are not there yet: {_SCRIPT} brings them on its next run.")
     if added.entries:
         say("If QuPath has the project open, it will erase these. `stainsvc qupath sync` restores them.")
 

@@ -4,7 +4,6 @@ QuPath takes no lock. A window that is open after all erases these entries when 
 numbering its own from where it was. Ours lie so far ahead that it does not reach their data folders.
 """
 
-import json
 import os
 import secrets
 import shutil
@@ -24,7 +23,9 @@ from stainsvc.base.errors import OutputError
 from stainsvc.base.files import cannot_write, flush_folder, rename, write_flushed
 from stainsvc.qupath import notes
 from stainsvc.qupath.copies import PENDING, Copy, not_yet_in
+from stainsvc.qupath.history import History
 from stainsvc.qupath.project import Entry, Project
+from stainsvc.qupath.splicing import with_entries
 
 ID_GAP = 100_000
 _DATA = "data.qpdata"
@@ -35,23 +36,22 @@ _LOCK_SECONDS = 60
 class Added:
     entries: dict[int, Copy] = field(default_factory=dict)
     """By their new ids."""
-    without_objects: int = 0
+    with_objects: int = 0
     backup: Path | None = None
 
 
 def add_copies(project: Project, copies: Iterable[Copy], *, copy_objects: bool = False) -> Added:
     """All that are not there yet, or none. Raises OutputError, also if the file has changed since it was loaded."""
-    if project.path is None:
-        raise ValueError("only a project that was loaded from a file can be added to")
     if not (new := not_yet_in(project, copies)):
         return Added()
-    folder, file = project.path.parent, project.path.resolve()
+    folder, file = project.folder, project.file.resolve()
     try:
         file.open("r+b").close()  # a rename would replace even a file that was made read-only
         (folder / notes.FOLDER).mkdir(exist_ok=True)
-        with FileLock(folder / notes.FOLDER / "lock", timeout=_LOCK_SECONDS), ExitStack() as undo:
+        with FileLock(folder / notes.FOLDER / "lock", timeout=_LOCK_SECONDS, mode=0o666), ExitStack() as undo:
             _check_unchanged(project, file)
-            numbered = _numbered(project, new)
+            history = History.of(project)
+            numbered = _numbered(project, new, history.entry_ids)
             sources = {entry.key: entry for entry in project.entries}
             images = []
             for entry_id, copy in numbered.items():
@@ -60,26 +60,24 @@ def add_copies(project: Project, copies: Iterable[Copy], *, copy_objects: bool =
                     undo.callback(shutil.rmtree, data, ignore_errors=True)
                     _copy_objects(data.with_name(str(copy.source)), data)
                 images.append(_stored_entry(entry_id, copy, sources[copy.source_key], (data / _DATA).exists()))
-                notes.leave_note(folder, copy, entry_id)
-            changes = {"lastID": max(numbered), "images": [*project.stored.get("images", []), *images]}
-            backup = _replace(project, file, json.dumps(project.stored | changes, indent=2).encode(), undo)
+                notes.leave_note(folder, copy)
+            # Those that stay erased are forgotten, or they would count as seen once `lastID` has passed them.
+            History(entry_ids=history.seen_in(project) | {c.id: number for number, c in numbered.items()}).save(project)
+            backup = _replace(project, file, with_entries(project.content, images), undo)
             undo.pop_all()
     except OSError as error:
-        raise cannot_write(project.path, error) from error
-    return Added(numbered, sum(image["metadata"][PENDING] == "objects" for image in images), backup)
+        raise cannot_write(project.file, error) from error
+    return Added(numbered, sum(image["metadata"][PENDING] == "stains" for image in images), backup)
 
 
-def _numbered(project: Project, copies: list[Copy]) -> dict[int, Copy]:
+def _numbered(project: Project, copies: list[Copy], earlier: dict[str, int]) -> dict[int, Copy]:
     """One that was erased gets its id back, and with it any data, unless QuPath has come near that id since."""
-    folder = project.folder
-    in_use = max(int(project.stored.get("lastID", 0)), *(entry.id for entry in project.entries))
-    earlier = {note.id: note.entry_id for note in notes.read_notes([folder]) if note.entry_id}
-    orphans = [int(data.name) for data in folder.glob("data/*") if data.name.isdecimal()]
-    fresh = max(in_use, *orphans, *earlier.values(), 0) + ID_GAP
+    orphans = [int(data.name) for data in project.folder.glob("data/*") if data.name.isdecimal()]
+    fresh = max(project.last_id, *orphans, *earlier.values(), 0) + ID_GAP
     numbered = {}
     for number, copy in enumerate(copies):
         entry_id = earlier.get(copy.id, 0)
-        numbered[entry_id if entry_id > in_use + ID_GAP // 2 else fresh + number] = copy
+        numbered[entry_id if entry_id > project.last_id + ID_GAP // 2 else fresh + number] = copy
     return numbered
 
 

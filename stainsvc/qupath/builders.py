@@ -16,8 +16,9 @@ BIO_FORMATS = "qupath.lib.images.servers.bioformats.BioFormatsServerBuilder"
 
 _TURNS: dict[str, list[Step]] = {"ROTATE_NONE": [], "ROTATE_90": [90], "ROTATE_180": [180], "ROTATE_270": [270]}
 _MICRONS = ("µm", "μm", "um")
+_WITH_SERIES = (".zarr", ".tif", ".tiff", ".btf", ".tf2", ".tf8")
 # In other formats, each library lays the tiles out in its own way, so only a recorded size proves that they agree.
-_LAID_OUT_ALIKE = (".svs", ".ndpi", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".zarr", ".png", ".jpg", ".jpeg", ".bmp")
+_LAID_OUT_ALIKE = (*_WITH_SERIES, ".svs", ".ndpi", ".png", ".jpg", ".jpeg", ".bmp")
 _EXPORT = "Export it from QuPath as OME-TIFF, and add that."
 
 
@@ -66,8 +67,9 @@ def _file_of(base: dict[str, Any]) -> PurePath:
         raise _cannot_reproduce(base)
     if (file := path_in(base["uri"])) is None:
         raise _UnsupportedError(f"It is not a file, but on a server. {_EXPORT}")
-    stores = [folder for folder in file.parents if folder.suffix == ".zarr"]  # QuPath may name a file inside one
-    return stores[-1] if stores else file
+    if file.suffix in ("", ".xml"):  # QuPath may name a Zarr by its .zattrs or its OME/METADATA.ome.xml
+        return next((folder for folder in reversed(file.parents) if folder.suffix == ".zarr"), file)
+    return file
 
 
 def _framing_of(layers: list[dict[str, Any]], file: PurePath) -> Framing:
@@ -91,7 +93,7 @@ def _framing_of(layers: list[dict[str, Any]], file: PurePath) -> Framing:
     if suffix in FOREIGN and suffix != ".czi":
         raise _UnsupportedError("It is in the {} format, which is not read. {}".format(*FOREIGN[suffix]))
     series = _series_in(args)
-    if series and suffix not in (".zarr", ".tif", ".tiff", ".btf", ".tf2", ".tf8"):
+    if series and suffix not in _WITH_SERIES:
         raise _UnsupportedError(f"It is series {series}, and of a {suffix} file only the first is read. {_EXPORT}")
     if not (size or is_openslide or suffix in _LAID_OUT_ALIKE):
         raise _UnsupportedError("The project does not record its size. Open it in QuPath, and save it once.")

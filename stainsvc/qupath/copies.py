@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -12,12 +14,16 @@ from stainsvc.base.choices import Format, Verdict
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.staining import measure_staining
 from stainsvc.color.tissue import Stain, TissueColors
-from stainsvc.outputs.provenance import Recipe
+from stainsvc.outputs.formats import WRITERS
+from stainsvc.outputs.provenance import Provenance, Recipe
 from stainsvc.qupath.builders import builder_for
 from stainsvc.qupath.project import SOURCE, Entry, Project
 from stainsvc.qupath.uris import path_in
 
 RESULT = "stainsvc.result"
+RECIPE = "stainsvc.recipe"
+PROJECT = "stainsvc.project"
+"""When the source's project was created. Imported into another, an entry's source id would name a stranger."""
 STAINS = "stainsvc.stains"
 PENDING = "stainsvc.pending"
 """What only QuPath can still give the entry: "objects" with the image type and stain vectors, or just "stains"."""
@@ -32,6 +38,8 @@ class Copy(BaseModel):
     source: int
     """The id of the entry that it was made from."""
     source_key: str
+    fingerprint: str
+    """Of the source's file."""
     name: str
     output: str
     """On the machine that made it."""
@@ -45,6 +53,7 @@ class Copy(BaseModel):
     def of(
         cls,
         entry: Entry,
+        fingerprint: str,
         output: str,
         uri: str,
         recipe: Recipe,
@@ -52,15 +61,15 @@ class Copy(BaseModel):
         reasons: Sequence[str],
         stains: str | None,
     ) -> Self:
-        recipe_text = json.dumps(recipe.model_dump(mode="json", exclude_none=True), sort_keys=True)
-        digest = hashlib.sha256(f"{entry.key} {recipe_text}".encode()).hexdigest()[:24]
-        metadata = {SOURCE: str(entry.id), RESULT: digest, "stainsvc.method": recipe.method}
-        metadata |= {"stainsvc.recipe": recipe_text, "stainsvc.verdict": str(verdict)}
+        digest = hashlib.sha256(f"{entry.key} {_text_of(recipe)}".encode()).hexdigest()[:24]
+        metadata = {SOURCE: str(entry.id), PROJECT: str(entry.project_created), RESULT: digest}
+        metadata |= {"stainsvc.method": recipe.method, RECIPE: _text_of(recipe), "stainsvc.verdict": str(verdict)}
         optional = {"stainsvc.reasons": " ".join(reasons), STAINS: stains}
         return cls(
             id=digest,
             source=entry.id,
             source_key=entry.key,
+            fingerprint=fingerprint,
             name=f"{entry.name} ({recipe.method})",
             output=output,
             format=recipe.format,
@@ -71,21 +80,30 @@ class Copy(BaseModel):
     def at(self, uri: str | None) -> Self:
         return self.model_copy(update={"builder": builder_for(uri, self.format)}) if uri else self
 
+    def describes(self, output: Path) -> bool:
+        """False if that is gone, or was overwritten from another slide or recipe."""
+        with suppress(Exception):  # each library raises what it likes
+            made = Provenance.model_validate_json(WRITERS[self.format].read_provenance(output))
+            return (made.source, _text_of(made.recipe)) == (self.fingerprint, self.metadata[RECIPE])
+        return False
 
-def not_yet_in(project: Project, copies: Iterable[Copy]) -> list[Copy]:
-    """Each once, leaving out those whose source is gone. A result that was overwritten keeps its one entry."""
+
+def _text_of(recipe: Recipe) -> str:
+    return json.dumps(recipe.model_dump(mode="json", exclude_none=True), sort_keys=True)
+
+
+def with_their_entries(project: Project, copies: Iterable[Copy]) -> Iterator[tuple[Copy, Entry | None]]:
+    """Each once, with any entry that has its id or shows its output. Those whose source is gone are left out."""
     sources = {entry.key for entry in project.entries}
     ours = [entry for entry in project.entries if entry.is_ours]
-    ids = {entry.metadata.get(RESULT) for entry in ours}
-    places = {(entry.metadata[SOURCE], entry.shown.file) for entry in ours}
-    new = []
-    for copy in copies:
-        place = str(copy.source), path_in(copy.builder["uri"])
-        if copy.source_key in sources and copy.id not in ids and place not in places:
-            new.append(copy)
-            ids.add(copy.id)
-            places.add(place)
-    return new
+    by_id = {entry.metadata.get(RESULT): entry for entry in ours}
+    by_place = {(entry.metadata[SOURCE], entry.shown.file): entry for entry in ours}
+    for copy in {copy.id: copy for copy in copies if copy.source_key in sources}.values():
+        yield copy, by_id.get(copy.id) or by_place.get((str(copy.source), path_in(copy.builder["uri"])))
+
+
+def not_yet_in(project: Project, copies: Iterable[Copy]) -> list[Copy]:
+    return [copy for copy, entry in with_their_entries(project, copies) if entry is None]
 
 
 @lru_cache(maxsize=1)

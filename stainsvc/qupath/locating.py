@@ -6,12 +6,12 @@ import posixpath
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path, PurePath
 
 from stainsvc.base.errors import InputError
 from stainsvc.qupath.project import Entry, Project
 from stainsvc.qupath.uris import PathMap, is_windows, uri_of
-from stainsvc.slides.file_types import is_file
 from stainsvc.slides.sources import Source, source_at
 
 _OURS = "It is a result of stainsvc. Normalize its source instead."
@@ -71,7 +71,7 @@ class Locator:
             where = "in the storage roots" if self._may_read else "on this machine"
             return Image(entry, None, f"{file} was not found {where}. Mount its share, or add a path map.")
         image = Image(entry, path)
-        has_report = is_file(path.with_name(f"{path.stem.removesuffix('.ome')}.qc.json"))
+        has_report = os.path.exists(f"{str(path).rpartition('.')[0].removesuffix('.ome')}.qc.json")  # noqa: PTH110
         return image.examined() if has_report else image
 
     def is_mapped(self, entry: Entry) -> bool:
@@ -94,7 +94,7 @@ class Locator:
 
     def _places(self, file: PurePath) -> Iterator[Path]:
         """As QuPath does, the recorded place comes before the one that a moved project suggests."""
-        for place in (*self._mapped(file), *self._native(file), *self._moved(file)):
+        for place in chain(self._mapped(file), self._native(file), self._moved(file)):
             yield place
             if (composed := unicodedata.normalize("NFC", str(place))) != str(place):  # macOS decomposes accents
                 yield Path(composed)

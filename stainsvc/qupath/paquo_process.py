@@ -12,7 +12,7 @@ from typing import Any
 from paquo.java import JClass
 from paquo.projects import QuPathProject
 
-from stainsvc.qupath.copies import PENDING, STAINS
+from stainsvc.qupath.copies import PENDING, PROJECT, STAINS
 from stainsvc.qupath.project import SOURCE
 from stainsvc.qupath.through_paquo import ANSWER
 
@@ -37,12 +37,12 @@ def _export(entries: dict[str, Any], files: dict[str, str]) -> int:
 
 
 def _complete_all(project: Any, entries: dict[str, Any]) -> int:
-    count = 0
+    count, created = 0, str(project.getCreationTimestamp())
     for entry in entries.values():
         has_map = hasattr(entry, "getMetadata")  # from QuPath 0.6
         stored = entry.getMetadata() if has_map else entry.getMetadataMap()
         metadata = {str(key): str(value) for key, value in stored.items()}
-        if PENDING in metadata and metadata[SOURCE] in entries:
+        if PENDING in metadata and metadata[PROJECT] == created and metadata[SOURCE] in entries:
             _complete(entry, entries[metadata[SOURCE]], metadata)
             (stored.remove if has_map else entry.removeMetadataValue)(PENDING)
             project.syncChanges()
@@ -54,10 +54,12 @@ def _complete(entry: Any, source: Any, metadata: dict[str, str]) -> None:
     """As `complete` in groovy/open_project.groovy does."""
     data = entry.readImageData()
     if metadata[PENDING] == "objects":
-        original, hierarchy = source.readImageData(), data.getHierarchy()
-        carried = {str(each.getID()) for each in original.getHierarchy().getRootObject().getChildObjects()}
+        original, saved, hierarchy = source.readImageData(), source.readHierarchy(), data.getHierarchy()
+        if len({(each.getServer().getWidth(), each.getServer().getHeight()) for each in (original, data)}) > 1:
+            sys.exit(f"{entry.getImageName()} differs in size from its source, so annotations would not line up")
+        carried = {str(each.getID()) for each in saved.getRootObject().getChildObjects()}
         drawn = [each for each in hierarchy.getRootObject().getChildObjects() if str(each.getID()) not in carried]
-        hierarchy.setHierarchy(original.getHierarchy())
+        hierarchy.setHierarchy(saved)
         hierarchy.addObjects(JClass("java.util.ArrayList")(drawn))
         if str(original.getImageType().name()) != "UNSET":
             data.setImageType(original.getImageType())

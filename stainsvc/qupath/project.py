@@ -1,6 +1,7 @@
 """A project's file, read without Java."""
 
 import hashlib
+import json
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -58,6 +59,8 @@ class Project:
         path = find_file(given)
         content = read_limited(path, MAX_FILE_BYTES, _REMEDY)
         stored = parse_json(content, path, f"Open it in QuPath, or restore {path.name}.backup.")
+        if not json.detect_encoding(content).startswith("utf-8"):
+            raise InputError(path, "is not in UTF-8, so QuPath cannot open it", "Save it as UTF-8.")
         return cls(path.absolute(), stored, _entries_in(stored, path), content)
 
     @classmethod
@@ -65,10 +68,18 @@ class Project:
         return cls(None, stored, _entries_in(stored, "project"))
 
     @property
-    def folder(self) -> Path:
+    def file(self) -> Path:
         if self.path is None:
-            raise ValueError("a project that was sent has no folder")
-        return self.path.parent
+            raise ValueError("a project that was sent has no file")
+        return self.path
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    @cached_property
+    def last_id(self) -> int:
+        return max([int(self.stored.get("lastID", 0)), *(entry.id for entry in self.entries)])
 
     @property
     def saved_in(self) -> PurePath | None:
@@ -76,15 +87,17 @@ class Project:
         file = path_in(str(self.stored.get("uri")))
         return file and file.parent
 
-    def output_format(self, asked: Format | None) -> Format:
-        """Raises UsageError for one that the QuPath which last saved this project could not use."""
+    def output_format(self, asked: Format | None, place: str) -> Format:
+        """For results whose paths start with `place`. Raises UsageError for one that its QuPath could not use."""
         version = str(self.stored.get("version", "of an unknown version"))
         reads_zarr = tuple(map(int, re.findall(r"[0-9]{1,9}", version)[:2])) >= _READS_ZARR_FROM
         if asked is Format.PNG:
             raise UsageError("QuPath would get neither a pyramid nor a pixel size from a PNG. Use tiff or zarr.")
         if asked is Format.ZARR and not reads_zarr:
             raise UsageError(f"The project is from QuPath {version}, which cannot open Zarr. Use tiff, or QuPath 0.6.")
-        return asked or (Format.ZARR if reads_zarr else Format.TIFF)
+        if asked is Format.ZARR and ".zarr" in place:
+            raise UsageError(f"QuPath cannot open a Zarr with '.zarr' earlier in its path: {place}. Use tiff.")
+        return asked or (Format.ZARR if reads_zarr and ".zarr" not in place else Format.TIFF)
 
 
 def find_file(given: Path) -> Path:

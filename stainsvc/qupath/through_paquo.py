@@ -27,12 +27,12 @@ def check_available() -> None:
 
 def export_annotations(project: Project, files: Mapping[int, str]) -> None:
     """Write the saved annotations of each entry, by id, as GeoJSON."""
-    _ask({"task": "export", "project": str(project.path), "files": dict(files)})
+    _ask({"task": "export", "project": str(project.file), "files": dict(files)})
 
 
 def complete(project: Project) -> int:
     """Give our entries in a closed project what they still lack. Returns how many there were."""
-    return int(_ask({"task": "complete", "project": str(project.path)}))
+    return int(_ask({"task": "complete", "project": str(project.file)}))
 
 
 def _ask(request: dict[str, Any]) -> Any:

@@ -19,7 +19,7 @@ _DRIVE = re.compile(r"/{0,2}([A-Za-z]:)(?:/|$)(.*)", re.DOTALL)
 def path_in(uri: str) -> PurePath | None:
     """As the desktop that wrote it sees it. None unless it names a file."""
     match = _FILE_URI.fullmatch(uri)
-    return _desktop_path(unquote(match[1], errors="surrogateescape")) if match else None
+    return _desktop_path(unquote(match[1])) if match else None
 
 
 def uri_of(path: PurePath) -> str:

@@ -23,7 +23,7 @@ from stainsvc.service.context import Service
 from stainsvc.service.model_shelf import fetch_model
 from stainsvc.service.project_views import Outcome
 from stainsvc.service.shelf import fetch_template
-from stainsvc.service.submitting import Submission, check_source, submit
+from stainsvc.service.submitting import Submission, slide_in_a_root, submit
 from stainsvc.slides.sources import source_at
 
 _REFERENCE = "qupath:"
@@ -44,7 +44,8 @@ class ServedProject:
         """`fields` are a submission's. What is wrong with them is raised, as it would stop every image alike."""
         entry = image.entry
         own = {"slide": str(image.path), "framing": entry.shown.framing, "reference": _REFERENCE + entry.key}
-        submission = Submission.from_user("A project's jobs:", settings_for(self.project, fields) | own)
+        place = f"{self._service.config.output_folder}{os.sep}{image.path.with_suffix('') if image.path else ''}"
+        submission = Submission.from_user("A project's jobs:", settings_for(self.project, fields, place) | own)
         if image.problem:
             return Outcome(entry=entry.id, name=entry.name, error=image.problem)
         try:
@@ -55,10 +56,10 @@ class ServedProject:
 
     def template_of(self, entry: Entry, actor: str, *, force: bool) -> str:
         """Made from that image and put in the catalog. Returns its reference."""
-        storage, image = self._service.storage, self.image(entry)
+        image = self.image(entry)
         try:
             if image.path:
-                check_source(storage, storage.locate_source(image.path).root, source_at(image.path))
+                slide_in_a_root(self._service.storage, str(image.path))
             template = template_from_image(image, self._service.config.threads, force=force)
         except InputError as error:
             raise UsageError(str(error)) from error
@@ -77,7 +78,16 @@ class ServedProject:
     def _jobs(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, JobRecord]]:
         by_reference = {_REFERENCE + entry.key: entry for entry in entries if not entry.is_ours}
         for job in jobs_with(self._service.catalog, list(by_reference)):
-            yield by_reference[job.reference or ""], job
+            if not self._is_of_another_file(job, entry := by_reference[job.reference or ""]):
+                yield entry, job
+
+    def _is_of_another_file(self, job: JobRecord, entry: Entry) -> bool:
+        """Projects that began as copies of one folder give one key to their first "scan.svs", wherever each lies."""
+        with suppress(OSError):  # it has moved since
+            if job.slide and (path := self.image(entry).path):
+                slide = self._service.storage.path_of(job.slide)
+                return not (slide.samefile(path) or slide.samefile(source_at(path).path))
+        return False
 
     def _outcome(self, entry: Entry, job: JobRecord) -> Outcome:
         facts = {name: getattr(job, name) for name in ("state", "progress", "verdict", "reasons", "error")}
@@ -91,7 +101,7 @@ class ServedProject:
         recipe, order = Recipe.model_validate(job.recipe), job.request["route"]["order"]
         stains = _stains(self._service, order["template"], order["model"]) if recipe.template or recipe.model else None
         uri = self._locator.desktop_uri(output, entry) or uri_of(output)
-        return Copy.of(entry, str(output), uri, recipe, job.verdict, job.reasons, stains)
+        return Copy.of(entry, job.fingerprint or "", str(output), uri, recipe, job.verdict, job.reasons, stains)
 
     def _is_in_a_root(self, path: Path) -> bool:
         with suppress(OutsideRootsError):

@@ -104,6 +104,7 @@ def test_the_outermost_pixel_size_counts_and_turns_with_the_image():
     shown = interpret(rotated(inner, 90))
     assert shown.file == PurePosixPath("/a.zarr")
     assert shown.framing == Framing(series=0, bounds=False, steps=(90,), size=(30, 20), pixel_size=(2, 1))
+    assert interpret(opened("file:/old.zarr/a.svs")).file == PurePosixPath("/old.zarr/a.svs")
     framing = interpret(rotated(SLIDE, 270) | {"metadata": sized(20, 30, (3, 4))}).framing
     assert (framing.size, framing.pixel_size) == ((30, 20), (3, 4))
 
@@ -118,13 +119,19 @@ def test_every_sample_project_is_read():
     assert turned.file == PureWindowsPath(r"G:\dir1 (x)\dir2\slide01.svs")
     assert (turned.framing.size, turned.framing.steps) == ((45816, 45618), (90,))
     for name, project in projects.items():
-        assert (project.output_format(None) is Format.ZARR) == ("0.6" in name or "0.7" in name)
+        assert (project.output_format(None, "/out") is Format.ZARR) == ("0.6" in name or "0.7" in name)
 
 
 def test_entries_get_names_of_their_own_unless_they_show_the_same(tmp_path):
     builders = [SLIDE, SLIDE, rotated(cropped(SLIDE, 1, 2, 3, 4), 90), opened("file:/other/A.ome.tif")]
     project = Project.load(write_project(tmp_path, dict(enumerate(builders))))
     assert [*map(str, output_names(project.entries).values())] == ["a", "a", "a-crop1_2_3x4-rot90", "A-id4"]
+
+
+def test_a_name_stays_taken_by_the_result_of_a_removed_image(tmp_path):
+    builders = {"result": opened("file:/out/a.ome.zarr"), "namesake": SLIDE, "odd": opened("file:/b.zarr.svs")}
+    project = Project.load(write_project(tmp_path, builders, metadata={"result": {"stainsvc.source": "9"}}))
+    assert [*map(str, output_names(project.entries).values())] == ["a-id2", "b_zarr"]
 
 
 def test_selecting(tmp_path):

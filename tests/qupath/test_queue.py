@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stainsvc.service.watching.projects import ProjectWatcher
+from stainsvc.base.errors import UsageError
 from tests.qupath.projects import (
     geometry_cases,
     marked_slide,
@@ -12,15 +12,12 @@ from tests.qupath.projects import (
     ours_in,
     output_of,
     qupath,
-    rotated,
     size_and_landmark,
     stored_in,
     write_project,
 )
 from tests.scans import all_bytes
 from tests.service.serving import admin_of, bearer, new_token
-from tests.service.site import Site
-from tests.service.watched import all_jobs
 
 
 def test_a_landmark_is_where_qupath_has_it_in_every_geometry(served, tmp_path, picture):
@@ -31,6 +28,8 @@ def test_a_landmark_is_where_qupath_has_it_in_every_geometry(served, tmp_path, p
     done = qupath("submit", project, *options, *home)
     assert [json.loads(line)["state"] for line in done.stdout.splitlines()] == ["done"] * len(cases)
     assert (done.exit_code, all_bytes(tmp_path)) == (0, before)
+    with pytest.raises(UsageError, match="qupath normalize"):
+        qupath("submit", project, "--regions", tmp_path, *home)
     for _ in range(2):
         assert qupath("sync", project, *home).exit_code == 0
     added = ours_in(project)
@@ -70,44 +69,3 @@ def test_the_api_reads_only_inside_the_roots(served, tmp_path, picture):
         served.ended(queued["job"])
         (ended,) = post("results").json()["items"]
         assert ended["result"]["builder"]["uri"] == "file:/S:/out/api/a.ome.zarr"
-
-
-@pytest.fixture
-def site(tmp_path):
-    site = Site(tmp_path)
-    yield site
-    site.close()
-
-
-def test_a_watched_project_has_each_new_image_queued_once(site, picture):
-    slide, late = marked_slide(site.slides / "a.svs", picture), site.slides / "late.svs"
-    builders = {"a": opened(slide), "ihc": rotated(opened(slide), 180), "ours": opened(slide), "late": opened(late)}
-    metadata = {name: {"stain": "HE"} for name in ("a", "late", "turned")}
-    metadata["ours"] = {"stain": "HE", "stainsvc.source": "1"}
-    project = write_project(site.folder / "study", builders, metadata=metadata)
-    site.configure(projects=[{"path": project.parent, "metadata": {"stain": "HE"}, "lab": "north"}], settle_seconds=5)
-    now = [0]
-
-    def start():
-        return ProjectWatcher(site.service, site.service.config.projects[0], "study", lambda: now[0])
-
-    def settle(watcher):
-        watcher.scan()
-        now[0] += 5
-        return watcher.scan(), [job.name for job in all_jobs(site)]
-
-    watcher, second = start(), start()
-    second.scan()
-    status, names = settle(watcher)
-    assert (names, status.slides, status.waiting) == (["a"], 2, 1)
-    assert "path maps" in status.problem
-    marked_slide(late, picture)
-    write_project(project.parent, builders | {"turned": rotated(opened(slide), 90)}, metadata=metadata)
-    before = all_bytes(project.parent)
-    for each in (watcher, second, start()):
-        status, names = settle(each)
-        assert (names, status.waiting, status.problem) == (["a", "late", "a-rot90"], 0, None)
-    assert all_bytes(project.parent) == before
-    assert {job.lab for job in all_jobs(site)} == {"north"}
-    project.unlink()
-    assert "cannot be read" in watcher.scan().problem

@@ -1,6 +1,7 @@
 """From a project to results in it, by the local command."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -85,8 +86,63 @@ def test_adding_changes_nothing_else_and_never_repeats(project):
 
     again = normalize(project, "--add", "--template-from", "1", "--json")
     assert (again.exit_code, [json.loads(line)["entry"] for line in again.stdout.splitlines()]) == (0, [1])
-    assert normalize(project, "--add", "--overwrite").exit_code == qupath("sync", project).exit_code == 0
+    assert "the old recipe" in normalize(project, "--add", "--overwrite").stderr
+    assert qupath("sync", project).exit_code == 0
     assert stored_in(project) == after
+
+
+def test_every_byte_of_the_project_survives(project):
+    odd = '{"images": "\\"]}", "lastID": [1.0E-4, 1E400, 0.10000000000000000001, NaN], "\\u003c µ": null}'
+    text = json.dumps({"odd": "ODD", **stored_in(project)}, indent=2).replace('"ODD"', odd).replace("\n", "\r\n")
+    project.write_bytes(text.encode("utf-8-sig"))
+    normalize(project, "--add")
+    (added,) = ours_in(project)
+    kept, _, rest = text.replace('"lastID": 1,', f'"lastID": {added["entryID"]},').rpartition('\r\n  ],\r\n  "future"')
+    assert project.read_bytes().startswith(kept.encode("utf-8-sig") + b",\r\n    {\r\n")
+    assert project.read_bytes().endswith(rest.encode())
+
+
+def test_what_was_removed_in_qupath_stays_away_unless_it_is_named(project):
+    window = project.read_bytes()
+    normalize(project, "--add")
+    stored = stored_in(project)
+    project.write_text(json.dumps(stored | {"images": stored["images"][:1]}))
+    assert "removed in QuPath" in qupath("sync", project).stderr
+    assert not ours_in(project)
+    qupath("sync", project, "--id", 1)
+    assert len(ours_in(project)) == 1
+
+    # One that was erased does not become one that was removed because another is added meanwhile.
+    project.write_bytes(window)
+    normalize(project, "--add", "--format", "tiff")
+    qupath("sync", project)
+    assert [output_of(image).name for image in ours_in(project)] == ["one.tif", "one.ome.zarr"]
+
+
+def test_sync_follows_a_moved_result_but_never_takes_another_slide_for_it(project, tmp_path, picture):
+    before, moved = project.read_bytes(), tmp_path / "moved 100%"
+    normalize(project)
+    (tmp_path / "out").rename(moved)
+    (note,) = (moved / ".stainsvc_qupath").iterdir()
+    note.with_name(f"._{note.name}").write_bytes(b"\0\5\26\7")  # as macOS leaves on a share
+    qupath("sync", project, "-o", moved)
+    assert [output_of(image) for image in ours_in(project)] == [moved / "one.ome.zarr"]
+
+    project.write_bytes(before)
+    other = write_project(tmp_path / "other", {"x": opened(marked_slide(tmp_path / "x" / "one.svs", picture[::-1]))})
+    assert qupath("normalize", other, "-o", moved, "--method", "reinhard", "--overwrite", "--force").exit_code == 0
+    shutil.rmtree(moved / ".stainsvc_qupath")
+    qupath("sync", project)
+    assert project.read_bytes() == before
+
+
+def test_overwriting_spares_the_images_that_were_not_chosen(tmp_path, picture):
+    files = [marked_slide(tmp_path / "a.zarr files" / name, picture) for name in ("a.svs", "a.tif")]
+    project, before = write_project(tmp_path, {file.name: opened(file) for file in files}), files[1].read_bytes()
+    for options, cause in (([], "would be replaced"), (["--format", "zarr"], "earlier in its path")):
+        with pytest.raises(UsageError, match=cause):
+            qupath("normalize", project, "-o", files[0].parent, "--id", 1, "--overwrite", *options)
+    assert files[1].read_bytes() == before
 
 
 def test_without_add_the_project_is_untouched_until_sync(project, tmp_path):
@@ -124,7 +180,7 @@ def test_adding_gives_way_to_a_save_at_the_last_moment(project, tmp_path, monkey
     loaded, saved, write = Project.load(project), project.read_bytes() + b"\n", adding.write_flushed
     monkeypatch.setattr(adding, "write_flushed", lambda *given: (write(*given), project.write_bytes(saved)))
     with pytest.raises(OutputError, match="changed meanwhile"):
-        adding.add_copies(loaded, noted_results([tmp_path / "out"]), copy_objects=True)
+        adding.add_copies(loaded, noted_results(loaded, [tmp_path / "out"]), copy_objects=True)
     assert project.read_bytes() == saved
     assert {path.name for path in project.parent.iterdir()} == {"project.qpproj", "data", ".stainsvc_qupath"}
     assert [path.name for path in (project.parent / "data").iterdir()] == ["1"]

@@ -20,6 +20,7 @@ from tests.qupath.projects import (
     qupath,
     rotated,
     size_and_landmark,
+    stored_in,
     write_project,
 )
 from tests.scans import all_bytes
@@ -85,6 +86,10 @@ def test_with_no_service_it_runs_the_command(tmp_path, picture, monkeypatch):
     assert saw["progress"][-1] == 1
     assert saw["report"][-1].startswith("Not added: lost.")
     assert size_and_landmark(output_of(ours_in(project)[1]))[0] == (HEIGHT, WIDTH)
+
+    # The command reads the script's history, so it too leaves out what was removed in QuPath.
+    project.write_text(json.dumps(stored_in(project) | {"images": stored_in(project)["images"][:3]}))
+    assert qupath("sync", project, "-o", project.parent / "normalized").stderr.count("removed in QuPath") == 2
 
 
 def test_it_runs_on_a_service_and_collects_what_finished_earlier(served, tmp_path, picture):

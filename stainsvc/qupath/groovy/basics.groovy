@@ -1,5 +1,6 @@
 import com.google.gson.Gson
 import com.google.gson.GsonBuilder
+import com.google.gson.JsonParseException
 import com.google.gson.ToNumberPolicy
 import java.nio.file.FileSystems
 import java.nio.file.Files
@@ -25,6 +26,15 @@ class JsonText {
     static Map parse(String text) { GSON.fromJson(text, Map) }
 
     static String of(Object value) { GSON.toJson(value) }
+
+    /** Empty if there is no such file. */
+    static Map inOwnFile(Path file) {
+        try {
+            return Files.exists(file) ? parse(Files.readString(file)) ?: [:] : [:]
+        } catch (JsonParseException ignored) {
+            throw new StainsvcError("${file} is damaged. Delete it.")
+        }
+    }
 }
 
 /** One person's settings. They hold the token, so they are kept in the home folder and never in a project. */
@@ -40,13 +50,7 @@ class Setup {
 
     static Setup read(Path home, List<String> installedCommand) {
         def setup = new Setup(file: home.resolve('qupath.json'), installedCommand: installedCommand)
-        if (Files.exists(setup.file)) {
-            try {
-                JsonText.parse(Files.readString(setup.file)).subMap(SAVED).each { name, value -> setup[name] = value }
-            } catch (RuntimeException ignored) {
-                throw new StainsvcError("${setup.file} is damaged. Delete it, and enter the settings again.")
-            }
-        }
+        JsonText.inOwnFile(setup.file).subMap(SAVED).each { name, value -> setup[name] = value }
         setup
     }
 
@@ -84,17 +88,20 @@ class ProjectFile {
     /** Its JSON, with only some of the images. */
     Map having(Collection<Long> ids) { stored + [images: stored.images.findAll { it.entryID in ids }] }
 
-    Set<String> resultIds() { stored.images.findResults { it.metadata?.get('stainsvc.result') } as Set }
+    /** The id of each result's entry. */
+    Map<String, Long> results() {
+        stored.images.collectEntries { [it.metadata?.get('stainsvc.result'), it.entryID] }.findAll { it.key }
+    }
 
-    /** Results that have been in the project. If one of them is missing now, someone removed it on purpose. */
+    /** Those that QuPath has had. If one is missing now, someone removed it on purpose, as history.py explains. */
     Set<String> rememberResults() {
-        Path file = path.resolveSibling('.stainsvc_qupath').resolve('seen.txt')
-        Set<String> before = Files.exists(file) ? Files.readAllLines(file) as Set : [] as Set
-        Set<String> seen = before + resultIds()
-        if (seen != before) {
+        Path file = path.resolveSibling('.stainsvc_qupath').resolve('history.json')
+        Map before = JsonText.inOwnFile(file).entry_ids ?: [:], now = before + results()
+        if (now != before) {
             Files.createDirectories(file.parent)
-            Files.write(file, seen)
+            Path draft = Files.writeString(Path.of("${file}.partial"), JsonText.of([format_version: 1, entry_ids: now]))
+            Files.move(draft, file, StandardCopyOption.REPLACE_EXISTING)
         }
-        seen
+        now.findAll { it.value <= stored.lastID }.keySet()
     }
 }

@@ -40,8 +40,7 @@ class CommandRunner {
         }
         Map problems = (request.ids - outcomes*.entry).collectEntries { [it, 'It was stopped.'] }
         outcomes.findAll { !it.output }.each { problems[it.entry] = it.error ?: 'It is held. ' + it.reasons.join(' ') }
-        Set made = outcomes.collect { [it.entry, it.output] } as Set
-        [results: finished(project).findAll { [it.source, it.output] in made }, problems: problems]
+        [results: outcomes.findResults { it.result }, problems: problems]
     }
 
     private Path outputFolder(ProjectFile project) {

@@ -52,18 +52,22 @@ class OpenProject {
         id
     }
 
-    /** Gives a pending entry what it lacks, and returns its metadata. */
+    /** Gives a pending entry what it lacks, and returns its metadata, with `lacks` if that cannot be had. */
     Map<String, String> complete(long id) {
         def entry = entries[id]
         Map<String, String> metadata = metadataOf(entry)
-        def source = entries[metadata['stainsvc.source'] as long]
+        boolean isImported = metadata['stainsvc.project'] != opened.getCreationTimestamp().toString()
+        def source = isImported ? null : entries[metadata['stainsvc.source'] as long]
+        boolean needsObjects = metadata[PENDING] == 'objects'
         def shown = inViewers()[entry]  // which would otherwise be saved over what is written here
         def data = shown ?: entry.readImageData()
         def original = null
         try {
             original = source?.readImageData()
             if (original) {
-                takeOver(original, data, metadata[PENDING] == 'objects')
+                // Unlike readImageData, readHierarchy does not pass over a file that it cannot read.
+                def objects = needsObjects ? Objects.requireNonNull(source.readHierarchy(), 'Damaged objects.') : null
+                takeOver(original, data, objects)
             }
             applyTemplateStains(data, metadata['stainsvc.stains'])
             entry.saveImageData(data)
@@ -74,7 +78,7 @@ class OpenProject {
         putOrRemove(entry, PENDING, null)
         opened.syncChanges()
         Screens.onScreen { gui.refreshProject() }
-        metadata
+        needsObjects && !source ? metadata + [lacks: 'It has no annotations, as its source is not here.'] : metadata
     }
 
     private static checked(builder, String uri) {
@@ -85,7 +89,7 @@ class OpenProject {
         }
     }
 
-    private static void takeOver(original, data, boolean withObjects) {
+    private static void takeOver(original, data, objects) {
         def from = original.getServer().getMetadata(), to = data.getServer().getMetadata()
         if (from.getWidth() != to.getWidth() || from.getHeight() != to.getHeight()) {
             throw new StainsvcError('It differs in size from its source, so annotations would not line up. Remove it.')
@@ -94,11 +98,11 @@ class OpenProject {
             data.updateServerMetadata(new ImageServerMetadata.Builder(to)
                 .pixelSizeMicrons(from.getPixelWidthMicrons(), from.getPixelHeightMicrons()).build())
         }
-        if (withObjects) {
+        if (objects != null) {
             def hierarchy = data.getHierarchy()
-            Set carried = original.getHierarchy().getRootObject().getChildObjects()*.getID() as Set
+            Set carried = objects.getRootObject().getChildObjects()*.getID() as Set
             List drawnSince = hierarchy.getRootObject().getChildObjects().findAll { !(it.getID() in carried) } as List
-            hierarchy.setHierarchy(original.getHierarchy())
+            hierarchy.setHierarchy(objects)
             hierarchy.addObjects(drawnSince)
             if (original.getImageType() != ImageData.ImageType.UNSET) {
                 data.setImageType(original.getImageType())

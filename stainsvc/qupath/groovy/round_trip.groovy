@@ -40,6 +40,9 @@ class RoundTrip {
             return !request?.wantsSetup
         } catch (StainsvcError error) {
             return !screens.agrees(error.message + '\n\nLook at the settings?')
+        } catch (IOException error) {
+            report << "The project cannot be saved. Check that you may write to its folder. (${error})".toString()
+            return true
         }
     }
 
@@ -56,7 +59,7 @@ class RoundTrip {
     }
 
     private void add(List<Map> results) {
-        Set<String> present = project.saved().resultIds()
+        Set<String> present = new HashSet<>(project.saved().results().keySet())
         results.findAll { present.add(it.id) }.each { result ->
             attempt(project.nameOf(result.source)) {
                 // It is pending until it is whole, so that the next run takes up whatever goes wrong from here.
@@ -68,7 +71,7 @@ class RoundTrip {
 
     private void finish(long id) {
         Map<String, String> metadata = project.complete(id)
-        String verdict = [metadata['stainsvc.verdict'], metadata['stainsvc.reasons']].findAll().join('. ')
+        String verdict = metadata.subMap(['stainsvc.verdict', 'stainsvc.reasons', 'lacks']).values().join('. ')
         report << "Ready: ${project.nameOf(id)}. Quality control: ${verdict}".toString()
     }
 

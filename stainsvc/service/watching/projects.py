@@ -1,5 +1,6 @@
 """A watched QuPath project: each of its images that has never had a job gets one."""
 
+import hashlib
 import math
 import time
 from collections.abc import Callable
@@ -88,7 +89,8 @@ class ProjectWatcher:
     def _queue(self, served: ServedProject, image: Image) -> bool:
         """False if it is to be tried again."""
         # The key keeps a second server from queuing it too.
-        outcome = served.queue(image, self._fields | {"idempotency_key": image.entry.key}, self._actor)
+        key = hashlib.sha256(f"{image.entry.key} {image.entry.shown.file}".encode()).hexdigest()
+        outcome = served.queue(image, self._fields | {"idempotency_key": key}, self._actor)
         if outcome.job:
             log("slide_taken", job=outcome.job, watch=self._status.record.name)
         else:
