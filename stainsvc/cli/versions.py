@@ -1,12 +1,10 @@
 """The commands that `stainsvc template` and `stainsvc model` share: list, show, export and retire."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from stainsvc.base.errors import InputError, OutputError
 from stainsvc.cli.connecting import open_service
 from stainsvc.cli.facts import print_facts
 from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
@@ -63,18 +61,15 @@ def add_catalog_commands(app: Typer, kind: Literal["template", "model"]) -> None
         config_file: ConfigFile = None,
         database_url: DatabaseUrl = None,
     ) -> None:
-        from stainsvc.base.files import write_atomically
+        from stainsvc.base.files import needs_overwrite, stored_at, write_atomically
 
         shelf = the_shelf()
-        try:
-            existing = shelf.digest_of_file(out) if os.path.lexists(out) else None
-        except InputError as error:  # never replaced, since it may be a slide
-            raise OutputError(out, f"already exists and is not a {kind}", "Choose another name.") from error
+        existing = stored_at(out, kind, shelf.digest_of_file)
         with open_service(home, config_file, database_url) as service:
             with service.catalog.reading() as connection:
                 stored = shelf.versions.find(connection, reference, retired_too=True)
             if existing not in (None, stored.digest) and not overwrite:
-                raise OutputError(out, f"is already another {kind}", "Choose another name, or use --overwrite.")
+                raise needs_overwrite(out, f"is already another {kind}")
             write_atomically(out, shelf.content(service.catalog, stored))
         say(f"{out}: {kind} {stored.reference}, {stored.digest[:12]}")
 
