@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from stainsvc.base.choices import Verdict
-from stainsvc.base.errors import HeldError
 from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
@@ -69,8 +67,4 @@ def fit(
     """
     job = Job.create(method, template, options, settings, model, RegionChoice.create(regions, include, exclude))
     with job.open(slide) as opened:
-        fitted = fit_slide(job, opened, job.sample(opened, job.settings.threads))
-    holds = [finding.reason for finding in fitted.findings if finding.verdict is Verdict.HOLD]
-    if fitted.transform is None or (holds and not job.settings.force):
-        raise HeldError(f"{opened.path}: {' '.join(holds)} To fit it anyway, pass force=True.")
-    return fitted.transform
+        return fit_slide(job, opened, job.sample(opened, job.settings.threads)).usable(job, opened)
