@@ -35,7 +35,8 @@ class ZarrReader(SeriesReader):
             raise InputError(path, "is not an OME-Zarr image: it has neither .zgroup nor zarr.json", COPY_AGAIN)
         root = zarr.open_group(LocalStore(path, read_only=True), mode="r", use_consolidated=False)
         images = [_Image(path, group) for group in _image_groups(path, root)]
-        image = images[self._choose(path, [math.prod(image.level(0).size) for image in images], series)]
+        areas = [math.prod(image.level(0).size) for image in images]
+        image = images[self._choose(path, areas, [image.name for image in images], series)]
         levels = [image.level(index) for index in range(image.level_count)]
         xml, profile = path / "OME" / "METADATA.ome.xml", path / "OME" / "profile.icc"
         pixel_size, power = read_calibration(xml.read_bytes(), images.index(image)) if xml.is_file() else (None, None)
@@ -85,6 +86,7 @@ class _Image:
             {"name": axis} if isinstance(axis, str) else axis for axis in self._multiscale.get("axes", "tczyx")
         ]
         self._names = ["c" if axis.get("type") == "channel" else axis["name"].lower() for axis in self._axes]
+        self.name = str(self._multiscale.get("name", ""))
         self.level_count = len(self._multiscale["datasets"])
 
     def level(self, index: int) -> "_Level":

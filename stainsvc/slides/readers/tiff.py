@@ -55,7 +55,8 @@ class TiffReader(SeriesReader):
             file = SharedFile(path)
             opened.callback(file.close)
             try:
-                series = tiff.series[self._choose(path, list(map(_area, tiff.series)), number)]
+                areas, names = list(map(_area, tiff.series)), [each.name for each in tiff.series]
+                series = tiff.series[self._choose(path, areas, names, number)]
                 levels = [_middle_plane(path, series)]
                 self._grids = [page_grid(file, levels[0])]
             except Exception as error:
