@@ -35,7 +35,7 @@ class Slide:
         self.info = info = reader.info
         whole = Region(0, 0, *info.levels[0])
         scanned = info.bounds.overlap(whole) if crop and info.bounds and info.bounds.overlap(whole).area else whole
-        self._window = window = _window_of(path, framing, scanned if framing.bounds else whole)
+        self.window = window = _window_of(path, framing, scanned if framing.bounds else whole)
         self.crop = window.crop
         """The part of the source's level 0 that this slide shows."""
         self.region = window.shown
@@ -69,15 +69,16 @@ class Slide:
 
     def read(self, region: Region) -> Pixels:
         """A new RGBA array for a region inside the slide. Thread-safe. Raises DamageError, naming the tile."""
-        return self._window.turn(self._read_stored(self._window.to_source(region)))
+        return self.window.turn(self.read_stored(self.window.to_source(region)))
 
-    def _read_stored(self, stored: Region) -> Pixels:
+    def read_stored(self, stored: Region, level: int = 0) -> Pixels:
+        """As `read`, but in a level's own pixels, and not framed. Above level 0, damage is left transparent."""
         try:
-            return self._reader.read(stored)
+            return self._reader.read(stored, level)
         except (StainsvcError, MemoryError):
             raise
         except Exception:  # noqa: BLE001 - met again below, where it can be pinned to a tile
-            return self._read_tile_by_tile(stored)
+            return np.zeros((stored.height, stored.width, 4), np.uint8) if level else self._read_tile_by_tile(stored)
 
     def _read_tile_by_tile(self, stored: Region) -> Pixels:
         rgba = np.zeros((stored.height, stored.width, 4), np.uint8)
@@ -104,7 +105,7 @@ class Slide:
         if not 0 < region.area <= max_pixels:
             return None
         try:
-            return self._window.turn(self._reader.read(region, level))
+            return self.window.turn(self._reader.read(region, level))
         except Exception:  # noqa: BLE001 - results come from level 0 alone, and `read` reports damage there
             return None
 

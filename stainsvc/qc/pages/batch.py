@@ -19,7 +19,7 @@ from stainsvc.slides.labels import Label
 
 _SHOWN_AT_ONCE = 50  # cards; a browser lays out no others until they are asked for
 _MEANINGS = ("No result", "Stopped by quality control", "Published; take a look", "Published")
-_MARKS: dict[int, str] = {
+MARK_NAMES: dict[int, str] = {
     Label.TISSUE: "Tissue, used",
     Label.BLURRED: "Out of focus",
     Label.INK: "Ink, left out",
@@ -44,7 +44,7 @@ def write_page(
         "at_once": _SHOWN_AT_ONCE,
         "legend": Markup().join(
             Markup("<li>{} {}</li>").format(swatch(hex_color(MARK_COLORS[label])), text)
-            for label, text in _MARKS.items()
+            for label, text in MARK_NAMES.items()
         ),
     }
     template = Path(__file__).with_name("batch.html")

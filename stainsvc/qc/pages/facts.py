@@ -21,7 +21,7 @@ def fact_groups(report: Report) -> dict[str, Facts]:
     """Facts by heading. What does not apply is left out, and so is a heading with nothing under it."""
     groups = {
         "Fit": _fit(report.measures),
-        "Result": _result(report.measures),
+        "Result": result_facts(report.measures),
         "On the glass": _coverage(report.measures),
     }
     return {heading: facts for heading, found in groups.items() if (facts := _known(found))}
@@ -64,7 +64,7 @@ def _glass(rgb: Triple) -> Markup:
     return Markup("{} {}").format(" ".join(f"{level:.0f}" for level in rgb), swatch(hex_color(rgb)))
 
 
-def _result(measures: Measures) -> dict[str, str | None]:
+def result_facts(measures: Measures) -> dict[str, str | None]:
     return {
         "Distance to template": _change(measures.distance_before, measures.distance_after, ".1f"),
         "NMI": _change(measures.nmi_before, measures.nmi_after, ".2f"),

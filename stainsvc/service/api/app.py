@@ -8,7 +8,7 @@ from fastapi_offline import FastAPIOffline
 from stainsvc.base.errors import UnavailableError
 from stainsvc.base.version import VERSION
 from stainsvc.catalog import places
-from stainsvc.service.api import admin, installation, jobs, metrics, models, qc, qupath, templates
+from stainsvc.service.api import admin, drift, installation, jobs, metrics, models, qc, qupath, reviews, templates
 from stainsvc.service.api.gate import CATALOG_AWAY, ApiGate
 from stainsvc.service.api.parameters import TheService
 from stainsvc.service.api.problems import EXPECTED, answer, problem
@@ -35,7 +35,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(ApiGate, service=service)
     app.get("/healthz", tags=["service"])(check_health)
-    for routes in (jobs, qc, templates, models, qupath, installation, metrics, admin):
+    for routes in (jobs, reviews, qc, drift, templates, models, qupath, installation, metrics, admin):
         app.include_router(
             routes.router,
             prefix=PREFIX,

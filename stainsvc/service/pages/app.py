@@ -6,7 +6,20 @@ from starlette.types import ASGIApp
 
 from stainsvc.service.api.problems import EXPECTED, explain
 from stainsvc.service.context import Service
-from stainsvc.service.pages import assets, signing_in
+from stainsvc.service.pages import (
+    assets,
+    labs,
+    looks,
+    models,
+    pictures,
+    queue,
+    review,
+    signing_in,
+    slide,
+    submitting,
+    templates,
+    trying,
+)
 from stainsvc.service.pages.frame import error_page
 from stainsvc.service.pages.gate import PageGate
 
@@ -16,7 +29,17 @@ def create_pages(service: Service) -> ASGIApp:
     app.state.service = service
     for module in (
         assets,
+        pictures,
+        queue,
+        review,
+        slide,
+        submitting,
+        trying,
         signing_in,
+        labs,
+        looks,
+        models,
+        templates,
     ):
         app.include_router(module.router)
     return PageGate(app, service)  # around it, so that the page for a crash has the gate's headers too

@@ -15,11 +15,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from stainsvc.base.choices import Role
 from stainsvc.base.units import counted, format_bytes
 from stainsvc.base.version import SOFTWARE
+from stainsvc.catalog import drift_alerts, reviews
 from stainsvc.catalog.database import Connection
 from stainsvc.qc.pages.text import readable
 from stainsvc.service.pages import wording
 from stainsvc.service.pages.assets import asset_url
 from stainsvc.service.pages.cookies import NOTICE, read_cookie, write_cookie
+from stainsvc.service.pages.standing import standing, title, trouble
 
 
 class Section(NamedTuple):
@@ -27,13 +29,14 @@ class Section(NamedTuple):
     path: str
     count: Callable[[Connection], int] | None = None
     """Of what there needs someone's attention."""
+    role: Role = Role.READ
 
 
 SECTIONS = (
     Section("Queue", "/"),
-    Section("Review", "/review"),
-    Section("Try", "/try"),
-    Section("Labs", "/labs"),
+    Section("Review", "/review", reviews.count_pending),
+    Section("Try", "/try", role=Role.SUBMIT),
+    Section("Labs", "/labs", drift_alerts.count_open),
     Section("Templates", "/templates"),
     Section("Models", "/models"),
 )
@@ -118,3 +121,4 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {"asset": asset_url, "link": link, "sections": SECTIONS, "software": SOFTWARE}
 _TEMPLATES.filters |= {"readable": readable, "counted": counted, "bytes": format_bytes}
 _TEMPLATES.filters |= {"moment": wording.moment, "duration": wording.duration, "actor": wording.actor}
+_TEMPLATES.filters |= {"standing": standing, "title_of": title, "trouble": trouble}

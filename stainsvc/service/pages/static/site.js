@@ -7,15 +7,15 @@ function localize(root) {
   for (const time of root.querySelectorAll("time[datetime]")) time.textContent = LOCAL.format(new Date(time.dateTime));
 }
 
-// A link, button or field with data-key="x" answers to that key, unless someone is typing.
+// A link, button or field with data-key="x" answers to that key, unless someone is typing or in a menu.
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+  const menu = document.querySelector("details.menu[open]");
   if (event.key === "Escape") {
-    const menu = document.querySelector("details.menu[open]");
     menu?.removeAttribute("open");
     return menu ? menu.querySelector("summary").focus() : event.target.blur();
   }
-  if (event.target.matches("textarea, select, input:not([type=checkbox], [type=radio], [type=range])")) return;
+  if (menu || event.target.matches("textarea, select, input:not([type=checkbox], [type=radio], [type=range])")) return;
   const target = document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
   if (!target) return;
   event.preventDefault();
@@ -26,7 +26,16 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-back]")) history.back();
+  if (target.dataset.opens) {
+    location = `${target.dataset.opens}?${new URLSearchParams(ticked(target).map((box) => [box.name, box.value]))}`;
+  }
   for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu.contains(target);
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !event.target.matches(".menu :is(select, input)")) return;
+  event.preventDefault();
+  event.target.closest(".menu").querySelector("button").click(); // its own, not the first of the form around it
 });
 
 document.addEventListener("toggle", ({ target }) => {
@@ -38,7 +47,15 @@ document.addEventListener("change", ({ target }) => {
   if (target.dataset.checks) {
     for (const box of document.getElementsByName(target.dataset.checks)) box.checked = target.checked;
   }
+  enableForTicked();
 });
+
+// A button with data-needs="name" works once a box of that name is ticked.
+const ticked = (button) => [...document.getElementsByName(button.dataset.needs)].filter((box) => box.checked);
+function enableForTicked() {
+  for (const button of document.querySelectorAll("[data-needs]")) button.disabled = !ticked(button).length;
+}
+window.addEventListener("pageshow", enableForTicked);
 
 // A second click while the first is on its way would make the change twice.
 let isSending = false;

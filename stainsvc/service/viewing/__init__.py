@@ -1,0 +1,1 @@
+"""Looking at slides from the server. Nothing here writes a file."""

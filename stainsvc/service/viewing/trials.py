@@ -1,0 +1,69 @@
+"""What several recipes would make of one slide, from the same sample that a job would take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from stainsvc.base.arrays import Pixels
+from stainsvc.base.choices import Verdict
+from stainsvc.base.errors import StainsvcError, UsageError
+from stainsvc.base.references import is_reference
+from stainsvc.base.threads import available_cores, ordered_map
+from stainsvc.pipeline.fitting import fit_slide
+from stainsvc.qc import rules
+from stainsvc.qc.measures import Measures
+from stainsvc.service.context import Service
+from stainsvc.service.order_jobs import job_for
+from stainsvc.service.orders import Order
+from stainsvc.service.submitting import freeze
+from stainsvc.service.viewing.keeping import Kept
+from stainsvc.service.viewing.photographs import refuse_photograph
+from stainsvc.slides.sample import Sample, sample_slide
+from stainsvc.slides.slide import Slide, open_slide
+from stainsvc.slides.sources import Source
+
+MOST_RECIPES = 7
+
+_DETAILS = 2
+
+_samples = Kept[Sample](most=8, idle_seconds=600)  # a megabyte or two each
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    order: Order
+    pictures: list[Pixels] = field(default_factory=list)
+    """The whole slide, then details at full resolution."""
+    verdict: Verdict | None = None
+    reasons: list[str] = field(default_factory=list)
+    measures: Measures | None = None
+    error: str | None = None
+
+
+def try_orders(service: Service, source: Source, orders: Sequence[Order]) -> tuple[list[Pixels], list[Trial]]:
+    """The original's pictures, and a trial for each order. The first order's settings say how to open the slide."""
+    if not 0 < len(orders) <= MOST_RECIPES:
+        raise UsageError(f"From 1 to {MOST_RECIPES} recipes can be compared at once.")
+    first, threads = orders[0], available_cores()
+    opening = {name: getattr(first, name) for name in ("crop", "fill_damage", "framing")} | {"mpp": first.source_mpp}
+    with open_slide(source, **opening) as slide:
+        refuse_photograph(source.path, slide.framing, slide.pixel_size)
+        sample = _samples.get((source.path, source.stamp(), *opening.values()), lambda: sample_slide(slide, threads))
+        pictures = [sample.overview.rgb, *sample.patches[:: max(len(sample.patches) // _DETAILS, 1)][:_DETAILS]]
+        trials = ordered_map(lambda order: _trial(service, slide, sample, pictures, order), orders, threads)
+        return pictures, list(trials)
+
+
+def _trial(service: Service, slide: Slide, sample: Sample, pictures: list[Pixels], order: Order) -> Trial:
+    try:
+        if not all(map(is_reference, filter(None, (order.template, order.model)))):
+            raise UsageError("Only the catalog's templates and models can be tried. Choose one from the list.")
+        pinned = freeze(service, order, service.config.output_folder, "service").order
+        fit = fit_slide(job_for(service, pinned, force=True, threads=1, device="cpu"), slide, sample)
+        after = [fit.transform(picture) for picture in pictures] if fit.transform else []
+    except StainsvcError as error:
+        return Trial(order=order, error=str(error))
+    findings = [*fit.findings, *rules.check_source(slide)]
+    reasons = [finding.reason for finding in findings]
+    return Trial(
+        order=order, pictures=after, verdict=rules.verdict_of(findings), reasons=reasons, measures=fit.measures
+    )
