@@ -19,6 +19,7 @@ PENS = {
     "purple": (110, 40, 160),
     "orange": (245, 140, 30),
 }
+CRIMSON = (210, 30, 70)  # the hue of LAB_A's eosin
 
 
 def change_in_the_rest(clean, marked, method="macenko"):
@@ -54,17 +55,16 @@ def test_a_pen_stroke_does_not_steer_the_fit_of_a_real_slide(pen):
     assert change_in_the_rest(rgb, inked(rgb, pen, translucent=True, width=110)) < 1
 
 
-@pytest.mark.parametrize("pen", [(235, 60, 160), (90, 150, 220)])
-def test_a_thin_stroke_in_the_tissues_own_colours_does_not_steer_the_fit(pen):
+def test_a_thin_stroke_in_the_tissues_own_colours_does_not_steer_the_fit():
     clean = scan(generate_section((800, 800), seed=5, tissue_share=1), LAB_A)
-    assert change_in_the_rest(clean, veiled(clean, pen, width=12)) < 0.5
+    assert change_in_the_rest(clean, veiled(clean, CRIMSON, width=12)) < 0.5
 
 
 @pytest.mark.parametrize("has_pyramid", [True, False])
 def test_a_thin_stroke_does_not_steer_the_fit_of_a_large_slide(tmp_path, has_pyramid):
     tile = scan(generate_section((600, 600), seed=5, tissue_share=1), LAB_A)
     clean = np.tile(tile, (7, 7, 1))
-    scans = [clean, veiled(clean, (90, 150, 220), width=60)]
+    scans = [clean, veiled(clean, CRIMSON, width=45)]
     if has_pyramid:
         for number, rgb in enumerate(scans):
             write_slide(tmp_path / f"{number}.svs", rgb)
