@@ -1,6 +1,6 @@
 """Everything that needs a CUDA GPU: its tests, the speed of training, and whole slides from file to pyramid.
 
-python -m benchmarks.cuda [tests] [slides] [--gigapixels N] [--steps N] [--work FOLDER]
+python -m benchmarks.cuda [tests] [slides] [--gigapixels N] [--steps N] [--threads N] [--work FOLDER]
 """
 
 import argparse
@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -24,7 +25,7 @@ from stainsvc.slides.synthetic import generate_section, write_slide
 from stainsvc.training.train import Training
 
 ROOT = Path(__file__).parents[1]
-TESTS = ["tests/integration/test_cuda.py"]
+TESTS = sorted(ROOT.glob("tests/*/test_*cuda.py"))
 MODELS = {"quick": ("quick", {})} | {name: ("paper", {"generator": name}) for name in ("4B", "6B", "8B")}
 
 
@@ -63,18 +64,14 @@ def seconds_for(action, out, repeats):
 
 def time_slide(slide, model, arguments):
     """MP/s to Zarr and to TIFF in a process that has started, as a worker's has, and of a whole command."""
-    out, device = arguments.work / "out", arguments.device
-    command = [sys.executable, "-m", "stainsvc", "normalize", slide, "-o", out, "--model", model, "--device", device]
+    out, settings = arguments.work / "out", {"model": model, "device": arguments.device, "threads": arguments.threads}
+    options = [f"--{name}={value}" for name, value in settings.items()]
+    command = [sys.executable, "-m", "stainsvc", "normalize", slide, "-o", out, "--force", *options]
     # Forced, since so short a training may be held. Every check still runs.
-    actions = [
-        (lambda: stainsvc.normalize(slide, out, model=model, device=device, force=True), arguments.repeats),
-        (
-            lambda: stainsvc.normalize(slide, out, model=model, device=device, force=True, format="tiff"),
-            arguments.repeats,
-        ),
-        (lambda: subprocess.run([*command, "--force"], check=True, capture_output=True), 1),
-    ]
-    return [1000 * arguments.gigapixels / seconds_for(action, out, repeats) for action, repeats in actions]
+    normalize = partial(stainsvc.normalize, slide, out, force=True, **settings)
+    seconds = [seconds_for(partial(normalize, format=each), out, arguments.repeats) for each in ("zarr", "tiff")]
+    seconds.append(seconds_for(partial(subprocess.run, command, check=True, capture_output=True), out, 1))
+    return [1000 * arguments.gigapixels / each for each in seconds]
 
 
 def time_slides(arguments):
@@ -98,6 +95,7 @@ def main():
     parser.add_argument("--gigapixels", type=float, default=1)
     parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=min(available_cores(), 8), help="for rendering")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--work", type=Path, default=ROOT / "benchmarks" / "work" / "cuda")
     arguments = parser.parse_args()

@@ -37,12 +37,12 @@ def unpaired_labs(folder, source=SOURCE.scan, target=TARGET.scan):
     return lab_of(folder / "source", source, (1, 2, 3)), lab_of(folder / "target", target, (4, 5, 6))
 
 
-def trained(labs, run=CPU, preset="quick", **options):
+def trained(labs, run=CPU, preset="quick", method="staincut", **options):
     """Without the gate, which takes longer than these trainings."""
-    trainer = Training.create("staincut", preset, options).trainer
+    trainer = Training.create(method, preset, options).trainer
     learned, (source, target) = trainer.train(*labs, run), map(Look.of, labs)
     results = {"weights": learned.weights, "pixel_size": learned.pixel_size, "losses": learned.losses}
-    return Model(method="staincut", options=trainer.model_dump(), source=source, target=target, **results)
+    return Model(method=method, options=trainer.model_dump(), source=source, target=target, **results)
 
 
 def untrained_unet(labs, generator, width=4):

@@ -1,7 +1,7 @@
 """Training tiles. Which ones a step gets depends on the seed and the step's number alone."""
 
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +36,8 @@ class TileFeed:
     side: int
     glass_share: float
     seed: int
+    waiting: Callable[[], None] = lambda: None
+    """Called every second or so while tiles are read."""
 
     @property
     def pixel_size(self) -> float | None:
@@ -53,6 +55,8 @@ class TileFeed:
                 if step == first_step:
                     coming = reader.submit(self._read_pools, number, per_use * self.batch)
                 if step == first_step or not within:
+                    while wait([coming], timeout=1).not_done:
+                        self.waiting()
                     pools = torch.from_numpy(coming.result()).to(self.device)
                     if (number + 1) * per_pool < self.steps:
                         coming = reader.submit(self._read_pools, number + 1, per_use * self.batch)
@@ -66,6 +70,7 @@ class TileFeed:
         side = side or self.side
         batch = min(max(_SURVEY_PIXELS // side**2, 1), count)
         for number in range(ceil_div(count, batch)):
+            self.waiting()
             tiles = lab.tiles(batch, side, self.pixel_size, derived_seed(self.seed, 2, number), self.threads)
             yield to_images(torch.from_numpy(tiles).to(self.device))
 

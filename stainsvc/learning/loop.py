@@ -41,8 +41,9 @@ def train(options: NetworkTrainer, source: Lab, target: Lab, run: Run) -> Learne
         with torch_threads(threads), _repeatable(device):
             torch.manual_seed(options.seed)
             learner = options.learner(source, target).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            feed = TileFeed(source, target, device, run.threads, learner.source_colors, **tiles)
-            curves = _Loop(options, learner, device, run).run(feed, _checkpoint_path(options, source, target, run))
+            loop = _Loop(options, learner, device, run)
+            feed = TileFeed(source, target, device, run.threads, learner.source_colors, **tiles, waiting=loop.report)
+            curves = loop.run(feed, _checkpoint_path(options, source, target, run))
             torch.manual_seed(options.seed)
             with torch.no_grad():
                 weights = learner.weights(feed)
@@ -95,9 +96,12 @@ class _Loop:
                     progress.save(checkpoint)
                     next_save = time.monotonic() + max(CHECKPOINT_SECONDS, 20 * (time.monotonic() - now))
                 if now >= next_report or is_last:
-                    self._run.report(progress.step / steps, {name: loss.item() for name, loss in losses.items()})
+                    self.report({name: loss.item() for name, loss in losses.items()})
                     next_report = now + _REPORT_SECONDS
         return progress.curves
+
+    def report(self, losses: dict[str, float] | None = None) -> None:
+        self._run.report(self._progress.step / self._options.steps, losses or {})
 
     def _step(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
         learner, progress, scaler = self._learner, self._progress, self._progress.scaler

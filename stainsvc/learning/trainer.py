@@ -1,9 +1,9 @@
 """The options that every trained network has. Importing this does not import torch."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from stainsvc.learning.devices import require_torch
 from stainsvc.methods.lab import Lab
@@ -11,6 +11,8 @@ from stainsvc.methods.trainer import Learned, Run, Trainer
 
 if TYPE_CHECKING:
     from stainsvc.learning.learner import Learner
+
+_MOST_STEP_PIXELS = 1 << 24
 
 
 class NetworkTrainer(Trainer):
@@ -24,6 +26,12 @@ class NetworkTrainer(Trainer):
         "linear", description="How the rate falls to 0. Linear holds it for the first half of the run."
     )
     glass_share: float = Field(0.05, ge=0, le=0.5, description="The share of tiles that are partly or all glass.")
+
+    @model_validator(mode="after")
+    def _step_is_bounded(self) -> Self:
+        if self.batch * self.side**2 > _MOST_STEP_PIXELS:
+            raise ValueError(f"a batch may hold {_MOST_STEP_PIXELS:,} pixels at most. Set a smaller batch or side")
+        return self
 
     @abstractmethod
     def learner(self, source: Lab, target: Lab) -> "Learner":

@@ -77,7 +77,7 @@ def test_a_killed_run_resumes_to_the_same_model_on_any_number_of_threads(tmp_pat
     assert shares[0] > 1 / 30
     assert shares[-1] == 1
     assert (resumed.digest, resumed.losses) == (whole.digest, whole.losses)
-    assert set(whole.losses) == {"discriminator", "generator", "content", "identity"}
+    assert set(whole.losses) == {"discriminator", "generator", "content", "identity", "anchor"}
 
 
 def test_a_unet_resumes_too_but_not_from_a_damaged_checkpoint_or_anothers(tmp_path, labs, monkeypatch):
@@ -126,9 +126,12 @@ def test_divergence_is_reported(labs, monkeypatch):
         trained(labs, steps=3)
 
 
-def test_a_side_that_the_generator_cannot_take_is_refused():
-    with pytest.raises(UsageError, match="multiple of 512"):
-        Training.create("staincut", "paper", {"generator": "8B", "side": 256})
+@pytest.mark.parametrize(
+    ("options", "message"), [({"generator": "8B", "side": 256}, "multiple of 512"), ({"batch": 65}, "pixels at most")]
+)
+def test_tiles_that_cannot_be_trained_on_are_refused(options, message):
+    with pytest.raises(UsageError, match=message):
+        Training.create("staincut", "paper", options)
 
 
 @pytest.mark.parametrize(("gpus", "has_mps", "expected"), [(2, True, "cuda:0"), (0, True, "mps"), (0, False, "cpu")])

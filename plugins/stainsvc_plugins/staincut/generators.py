@@ -85,17 +85,20 @@ class Correction(Generator):
         layers = nn.Conv2d(3, width, 3, padding=1), nn.Conv2d(width, width, 3, padding=1)
         super().__init__([_block(layer, normalized=False) for layer in layers], [width, width])
         self.detail = nn.Conv2d(width, 3, 1)
-        self.quadrant = nn.Parameter(torch.zeros(3, 3, _FILTER_REACH + 1, _FILTER_REACH + 1))
+        self.quadrant = nn.Parameter(torch.zeros(3, 1, _FILTER_REACH + 1, _FILTER_REACH + 1))
         for parameter in self.detail.parameters():
             nn.init.zeros_(parameter)
 
     def _decode(self, images: Tensor, features: list[Tensor]) -> Tensor:
-        filtered = functional.conv2d(functional.pad(images, [_FILTER_REACH] * 4, "replicate"), self._filter())
+        filtered = functional.conv2d(functional.pad(images, [_FILTER_REACH] * 4, "replicate"), self._filter(), groups=3)
         detail: Tensor = self.detail(features[-1])
         return images + torch.add(filtered, detail, alpha=_DETAIL_GAIN)
 
     def _filter(self) -> Tensor:
-        """Mirror-symmetric, since unpaired tiles cannot reveal a shift; summing to 0, so that it changes no colour."""
+        """Mirror-symmetric, since unpaired tiles cannot reveal a shift; summing to 0, so that it changes no colour.
+
+        Each channel has its own. Filters across channels learn coloured fringes.
+        """
         half = torch.cat([self.quadrant[:, :, 1:].flip(2), self.quadrant], 2)
         whole = torch.cat([half[..., 1:].flip(3), half], 3)
         return whole - functional.pad(whole.sum((2, 3), keepdim=True), [_FILTER_REACH] * 4)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.optim import Optimizer
 
 from stainsvc.color.transport import TransportMap, learn_transport
@@ -20,6 +21,8 @@ from stainsvc_plugins.staincut.patch_nce import PatchNce
 from stainsvc_plugins.staincut.trainer import TRANSPORT, StainCutTrainer
 
 _STATISTICS_TILES = 64
+_ANCHOR_WEIGHT = 10
+_ANCHOR_BLOCK = 4  # pixels a side; finer detail is free to change
 
 
 class CutLearner(Learner):
@@ -39,7 +42,11 @@ class CutLearner(Learner):
         yield {"discriminator": discriminator_loss(self.discriminator, target, made, kind)}
         both = self.patch_nce(taps, self.generator.taps(results)) * (self.options.content_weight / 2)
         content, identity = both.view(2, -1).mean(1)
-        yield {"generator": generator_loss(self.discriminator, made, kind), "content": content, "identity": identity}
+        terms = {"generator": generator_loss(self.discriminator, made, kind), "content": content, "identity": identity}
+        yield terms | self._further_losses(source, made)
+
+    def _further_losses(self, source: Tensor, made: Tensor) -> dict[str, Tensor]:
+        return {}
 
 
 class PaperLearner(CutLearner):
@@ -61,6 +68,10 @@ class CorrectionLearner(CutLearner):
         before, after = source.pooled, target.pooled
         self._matrix = learn_transport(before, after, options.seed)["matrix"]
         self.source_colors = TransportMap(source_glass=before.glass, target_glass=after.glass, matrix=self._matrix)
+
+    def _further_losses(self, source: Tensor, made: Tensor) -> dict[str, Tensor]:
+        """Keeps colours near the map's, or the network would drift to the one slide that is easiest to imitate."""
+        return {"anchor": _ANCHOR_WEIGHT * functional.avg_pool2d(made - source, _ANCHOR_BLOCK).square().mean()}
 
     def weights(self, feed: TileFeed) -> dict[str, NDArray[Any]]:
         return weights_of(self.generator) | {TRANSPORT: self._matrix}

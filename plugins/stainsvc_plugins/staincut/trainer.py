@@ -22,7 +22,7 @@ TRANSPORT = "transport.matrix"
 
 class StainCutTrainer(NetworkTrainer):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "quick": {"generator": "correction", "width": 16, "steps": 3000, "batch": 8, "side": 32, "learning_rate": 1e-3},
+        "quick": {"generator": "correction", "width": 16, "steps": 1500, "batch": 8, "side": 32, "learning_rate": 1e-3},
         # 30 epochs of 9,000 patches
         "paper": {"generator": "4B", "width": 64, "steps": 67_500, "batch": 4, "side": 512, "learning_rate": 2e-4},
     }
