@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Row, func, select, update
 from stainsvc.base.choices import State, Verdict
 from stainsvc.base.errors import StainsvcError
 from stainsvc.base.version import SOFTWARE
-from stainsvc.catalog import events, jobs, workers
+from stainsvc.catalog import drift, events, jobs, workers
 from stainsvc.catalog.database import Connection, clock, now, storable, upsert
 from stainsvc.catalog.places import Location
 from stainsvc.catalog.tables import measures, parts
@@ -190,6 +190,7 @@ def begin_publishing(
     # A worker repeats this if the database went away before confirming a commit that it had made.
     statement = upsert(connection, measures).on_conflict_do_nothing()
     connection.execute(statement, {"job_id": job.id, "lab_id": job.lab_id, "at": now(), **values})
+    drift.record(connection, job, report.source.fingerprint, report.measures)
 
 
 def end_job(connection: Connection, lease: Lease, state: State, error: str | None = None) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, ColumnOperators, Select, func, literal, or_, select
+from sqlalchemy import ColumnElement, Select, func, literal, or_, select
 
 from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.catalog.database import Connection
@@ -60,10 +60,7 @@ def matching_ids(connection: Connection, wanted: JobFilter, before: int | None =
         conditions.append(jobs.c.slide_id == _id_of(connection, slides.c.key, wanted.slide_key))
     is_narrow = bool(conditions)
     if wanted.text:
-        matches = ColumnOperators.contains if connection.dialect.name == "sqlite" else ColumnOperators.icontains
-        conditions.append(
-            or_(*(matches(each, wanted.text, autoescape=True) for each in (jobs.c.name, jobs.c.reference)))
-        )
+        conditions.append(or_(*(_holds(connection, each, wanted.text) for each in (jobs.c.name, jobs.c.reference))))
     lab_id = None if wanted.lab is None else lab_id_of(connection, wanted.lab)
     order: list[ColumnElement[Any]] = []
     for name, value in {
@@ -129,6 +126,11 @@ def ended_since(connection: Connection, since: datetime) -> list[tuple[datetime,
     )
     rows = connection.execute(query.order_by(jobs.c.ended_at.desc()).limit(_ENOUGH_FOR_A_RATE))
     return [(started, ended) for started, ended in rows]
+
+
+def _holds(connection: Connection, column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
+    """SQLite's LIKE ignores case by itself, and is quicker without lower()."""
+    return (column.contains if connection.dialect.name == "sqlite" else column.icontains)(text, autoescape=True)
 
 
 def _equals(column: ColumnElement[Any], value: object) -> ColumnElement[bool]:

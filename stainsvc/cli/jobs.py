@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Context, Option
 
-from stainsvc.base.choices import State, Verdict
+from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import UsageError
 from stainsvc.cli.options import AsJson, ConfigFile, Home
 from stainsvc.cli.remote import Token, Url, connect, path_for_server
@@ -31,6 +31,7 @@ def jobs(
     context: Context,
     state: Annotated[State | None, Option(help="Only those in this state.")] = None,
     verdict: Annotated[Verdict | None, Option(help="Only those with this verdict.")] = None,
+    review: Annotated[Review | None, Option(help="Only those with this review; pending ones await it.")] = None,
     lab: _Lab = None,
     reference: Annotated[str | None, Option(metavar="TEXT", help="Only those with this reference.")] = None,
     slide: Annotated[Path | None, Option(metavar="PATH", help="Only this slide's.", readable=False)] = None,
@@ -45,10 +46,10 @@ def jobs(
 ) -> None:
     """List a running service's jobs, newest first, or act on one."""
     if context.invoked_subcommand:
-        if as_json or any((state, verdict, lab, reference, slide, since, until)):
+        if as_json or any((state, verdict, review, lab, reference, slide, since, until)):
             raise UsageError(f"Options for `jobs {context.invoked_subcommand}` go after it.")
         return
-    wanted: dict[str, Any] = {"state": state, "verdict": verdict, "lab": lab, "reference": reference}
+    wanted: dict[str, Any] = {"state": state, "verdict": verdict, "review": review, "lab": lab, "reference": reference}
     wanted |= {"slide": slide and path_for_server(slide), "since": since, "until": until}
     found = _client(context).jobs(**wanted, page_size=limit + 1)
     shown = 0
@@ -107,6 +108,8 @@ def _add_action(name: str, summary: str) -> None:
 _add_action("cancel", "Stop a job that is queued or running.")
 _add_action("retry", "Run a failed, cancelled or held job again.")
 _add_action("release", "Publish a held job whatever its verdict.")
+_add_action("accept", "Accept a job that waits for a review. A held one is released.")
+_add_action("reject", "Reject a job that waits for a review. A published result is renamed.")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # so that N may be negative
@@ -155,6 +158,7 @@ def _print(job: "Job", *, as_json: bool) -> None:
     status = f"{job.progress:.0%}" if job.state is State.RUNNING else job.verdict or ""
     subject = f"training {job.model or job.order['name']}" if job.kind == "training" else job.slide or "(purged)"
     subject += f"  [{job.reference}]" if job.reference else ""
+    subject += f"  ({job.review} by {job.reviewed_by})" if job.reviewed_by else ""
     print(printable(f"{job.id:>7}  {job.created_at:%Y-%m-%d %H:%M}Z  {job.state:<10} {status:<6}  {subject}"))
 
 

@@ -7,10 +7,12 @@ import numpy as np
 from stainsvc.base.arrays import Mask, Pixels, Triple, as_triple, to_levels
 from stainsvc.base.records import Record
 from stainsvc.color.colormap import ColorMap
-from stainsvc.color.density import to_density
+from stainsvc.color.density import from_density, to_density
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.lab import to_lab
+from stainsvc.color.quantiles import percentile
 from stainsvc.color.staining import measure_staining
+from stainsvc.color.stains import concentrations
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.color.transfer import StainTransfer
 from stainsvc.color.transform import Transform
@@ -20,6 +22,7 @@ from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
 
 _PIXELS = 8192  # enough for every measure to settle within a percent or two
+_FEWEST_FOR_STAINS = 2000  # pixels
 
 
 class Measures(Record):
@@ -33,6 +36,11 @@ class Measures(Record):
     stain: Stain | None
     glass: Triple
     glass_seen: bool
+    hematoxylin_strength: float | None = None
+    hematoxylin_hue: float | None = None
+    eosin_strength: float | None = None
+    eosin_hue: float | None = None
+    dab_hue: float | None = None
     glass_after: Triple | None = None
     stain_vectors: tuple[Triple, Triple] | None = None
     stain_gains: tuple[float, float] | None = None
@@ -64,8 +72,26 @@ def measure(slide: Slide, sample: Sample, template: TissueColors, transform: Tra
         glass = sample.glass_pixels if len(sample.glass_pixels) else to_levels(np.array([sample.glass]))
         values["glass_after"] = transform(np.resize(glass, (64, 64, 3))).mean(axis=(0, 1))
     if sample.has_tissue:
+        values |= own_staining(sample)
         values |= _tissue_measures(sample, template, transform)
     return Measures.model_validate({name: _rounded(value) for name, value in values.items()})
+
+
+def own_staining(sample: TissueColors) -> dict[str, float | None]:
+    """From the slide alone, so that slides can be compared whatever was done with them."""
+    if sample.stain is Stain.GREY or len(sample.pixels) < _FEWEST_FOR_STAINS:
+        return {}
+    tissue = TissueColors(pixels=sample.pixels[:_PIXELS], glass=sample.glass)
+    staining = measure_staining(tissue, macenko_stains, sample.textbook_stains)
+    # Measured for a stain that seems absent too, or the worst fading would go unrecorded.
+    hematoxylin, eosin = percentile(concentrations(tissue.measurable, staining.stains), 99)
+    _, redness, yellowness = to_lab(to_levels(from_density(staining.stains))).T
+    hues = np.degrees(np.arctan2(yellowness, redness))
+    first, second = (
+        None if np.isnan(strength) else hue for hue, strength in zip(hues, staining.strengths, strict=True)
+    )
+    others = {"dab_hue": second} if sample.stain is Stain.DAB else {"eosin_strength": eosin, "eosin_hue": second}
+    return {"hematoxylin_strength": hematoxylin, "hematoxylin_hue": first, **others}
 
 
 def _tissue_measures(sample: Sample, template: TissueColors, transform: Transform | None) -> dict[str, object]:

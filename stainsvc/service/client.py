@@ -1,59 +1,33 @@
 """A client for the HTTP API."""
 
-import json
 import os
-import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import date
-from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar
-
-import httpx
-from pydantic import BaseModel, ValidationError
+from typing import BinaryIO
 
 from stainsvc.base.choices import Review, State, Verdict
-from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError, describe
+from stainsvc.base.errors import UnavailableError, UsageError
 from stainsvc.base.references import is_reference
-from stainsvc.service.home import ADDRESS_FILE, TOKEN_FILE, default_home
-from stainsvc.service.views import MAX_PAGE, PREFIX, PROBLEMS, Event, Job, Model, ModelDetails, Page, Problem, Promotion
+from stainsvc.service.drift_views import Alert, Point, Series
+from stainsvc.service.requesting import Requester
+from stainsvc.service.views import (
+    MAX_PAGE,
+    Event,
+    Job,
+    Model,
+    ModelDetails,
+    Page,
+    Promotion,
+    Versioned,
+)
 
-_View = TypeVar("_View", bound=BaseModel)
-_TIMEOUT = httpx.Timeout(120, connect=5)  # seconds; the server looks at every slide of a batch before it answers
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
-
-class Client:
+class Client(Requester):
     """A context manager. It raises the server's own errors, and UnavailableError if there is no answer.
 
     `url` and `token` default to STAINSVC_URL and STAINSVC_TOKEN, and then to what `stainsvc serve` left in `home`.
     """
-
-    def __init__(
-        self, url: str | None = None, token: str | None = None, *, home: str | os.PathLike[str] | None = None
-    ) -> None:
-        self._home = Path(home or os.environ.get("STAINSVC_HOME") or default_home()).expanduser()
-        self._url = url or os.environ.get("STAINSVC_URL")
-        host = self._base().host
-        secret = (token or os.environ.get("STAINSVC_TOKEN") or self._from_home(TOKEN_FILE)).strip()
-        if not (secret and secret.isascii() and secret.isprintable()):
-            raise UsageError("That is not a token. Give one that `stainsvc token create` printed.")
-        self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {secret}", "Content-Type": "application/json"},
-            timeout=_TIMEOUT,
-            verify=ssl.create_default_context(),  # the system's certificates, a hospital's own among them
-            trust_env=host not in _LOOPBACK,  # a proxy cannot reach this machine's loopback
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._http.close()
 
     def submit(self, slide: str | os.PathLike[str], **fields: object) -> Job:
         """`slide` is a path on the server. `fields` are those of POST /jobs, such as `method` or `reference`."""
@@ -158,6 +132,11 @@ class Client:
         with self._request("GET", "/measures.csv", query={"lab": lab, "since": since, "until": until}) as response:
             file.writelines(response.iter_bytes())
 
+    def add_template(self, name: str, slides: Sequence[str | os.PathLike[str]], *, force: bool = False) -> str:
+        """Make one from slides on the server. Returns NAME@VERSION."""
+        made = self._ask(Versioned, "POST", "/templates", body={"name": name, "slides": list(slides), "force": force})
+        return made.reference
+
     def models(self) -> list[Model]:
         """Every version of each, retired ones included."""
         return self._ask(Page[Model], "GET", "/models").items
@@ -198,72 +177,22 @@ class Client:
         labs = {"source_lab": source_lab, "target_lab": target_lab}
         return self._ask(Page[Promotion], "GET", "/promotions", query=labs).items
 
-    def _pages(self, view: type[Page[_View]], path: str, query: dict[str, object]) -> Iterator[_View]:
-        while True:
-            page = self._ask(view, "GET", path, query=query)
-            yield from page.items
-            if page.next is None:
-                return
-            query["cursor"] = page.next
+    def drift_series(self) -> list[Series]:
+        return self._ask(Page[Series], "GET", "/drift/series").items
 
-    def _ask(self, view: type[_View], method: str, path: str, **details: Any) -> _View:
-        with self._request(method, path, **details) as response:
-            try:
-                return view.model_validate_json(response.read())
-            except ValidationError:
-                raise self._stranger(response) from None
+    def drift_points(self, series_id: int) -> Iterator[Point]:
+        """Newest first."""
+        return self._pages(Page[Point], f"/drift/series/{series_id}/points", {"limit": MAX_PAGE})
 
-    @contextmanager
-    def _request(
-        self, method: str, path: str, query: Mapping[str, object] | None = None, body: object = None
-    ) -> Iterator[httpx.Response]:
-        params = {name: str(value) for name, value in (query or {}).items() if value is not None}
-        url = f"{str(self._base()).rstrip('/')}{PREFIX}{path}"
-        try:
-            content = None if body is None else json.dumps(body, ensure_ascii=False, default=os.fspath).encode()
-            with self._http.stream(method, url, params=params, content=content) as response:
-                if not response.is_success:
-                    raise self._error_in(response)
-                yield response
-        except UnicodeEncodeError as error:
-            raise StainsvcError("A name is not valid Unicode, so it cannot be sent. Rename it.") from error
-        except httpx.HTTPError as error:
-            remedy = "Check that `stainsvc serve` is running."
-            raise UnavailableError(f"No answer from {self._shown()} ({describe(error)}). {remedy}") from error
+    def drift_alerts(self, *, only_open: bool = False) -> Iterator[Alert]:
+        """Newest first."""
+        return self._pages(Page[Alert], "/drift/alerts", {"open": only_open})
 
-    def _error_in(self, response: httpx.Response) -> StainsvcError:
-        try:
-            problem = Problem.model_validate_json(response.read())
-        except ValidationError:
-            return self._stranger(response)
-        return (PROBLEMS[problem.kind][0] if problem.kind in PROBLEMS else StainsvcError)(problem.detail)
+    def acknowledge(self, alert_id: int) -> Alert:
+        return self._ask(Alert, "POST", f"/drift/alerts/{alert_id}/acknowledge")
 
-    def _stranger(self, response: httpx.Response) -> StainsvcError:
-        family = UnavailableError if response.is_server_error else StainsvcError  # a proxy, while the server restarts
-        return family(f"{self._shown()} did not answer as stainsvc does (status {response.status_code}). Check it.")
-
-    def _shown(self) -> httpx.URL:
-        return self._base().copy_with(userinfo=b"")
-
-    def _base(self) -> httpx.URL:
-        """Read anew each time, since the server may have come back on another port."""
-        address = self._url or self._from_home(ADDRESS_FILE)
-        try:
-            url = httpx.URL(address)
-        except (httpx.InvalidURL, UnicodeError):
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) <= 65535:
-            raise UsageError(f"'{address}' is not the address of a service. Write it as http://HOST:PORT.")
-        return url
-
-    def _from_home(self, name: str) -> str:
-        try:
-            return (self._home / name).read_text(encoding="utf-8", errors="replace").strip()
-        except OSError as error:
-            raise UnavailableError(
-                f"{self._home / name}: cannot be read ({describe(error)}). "
-                f"Start `stainsvc serve`, check --home, or give --{name} or STAINSVC_{name.upper()}."
-            ) from None
+    def restart_baseline(self, series_id: int) -> Series:
+        return self._ask(Series, "POST", f"/drift/series/{series_id}/restart")
 
 
 def _model_path(reference: str) -> str:

@@ -26,8 +26,8 @@ _loading = threading.Lock()  # so that the server never holds two models in memo
 class Labs(Record):
     """Both, or neither."""
 
-    source_lab: Label | None = Field(None, description="The lab whose slides the model takes.")
-    target_lab: Label | None = Field(None, description="The lab whose look it gives them.")
+    source_lab: Label | None = Field(default=None, description="The lab whose slides the model takes.")
+    target_lab: Label | None = Field(default=None, description="The lab whose look it gives them.")
 
     def pair(self) -> Pair | None:
         if self.source_lab and self.target_lab:

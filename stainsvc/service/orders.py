@@ -64,6 +64,10 @@ class Request(Record):
         """Each that the job may take."""
         return [self.route, *filter(None, self.by_stain.values())]
 
+    def route_for(self, stain: str | None) -> Route:
+        """The one that a slide of this stain has taken."""
+        return next((route for name, route in self.by_stain.items() if name == stain and route), self.route)
+
     @property
     def uses_gpu(self) -> bool:
         return any(route.uses_gpu for route in self.routes)

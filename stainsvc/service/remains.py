@@ -52,8 +52,8 @@ def find_remains(service: Service, held: Holdings) -> Remains:
             fingerprints.add(loaded.source.fingerprint)
         rejected = [rejected_place(output, job.id, run + 1) for job in held.jobs for run in range(job.run)]
         provenances = {place: provenance_of(service.storage.path_of(place)) for place in (output, *rejected)}
-        made_from = {place: provenance and provenance.source for place, provenance in provenances.items()}
-        made_from[report] = loaded and loaded.source.fingerprint
+        made_from = {place: provenance.source if provenance else None for place, provenance in provenances.items()}
+        made_from[report] = loaded.source.fingerprint if loaded else None
         for location, fingerprint in made_from.items():
             path = service.storage.path_of(location)
             if not _exists(path):

@@ -23,8 +23,8 @@ from stainsvc.slides.sources import source_at
 
 
 class Decision(Record):
-    note: Label | None = Field(None, description="Why. It is kept with the job until its slide is purged.")
-    overrule: bool = Field(False, description="Go ahead although someone has decided already.")
+    note: Label | None = Field(default=None, description="Why. It is kept with the job until its slide is purged.")
+    overrule: bool = Field(default=False, description="Go ahead although someone has decided already.")
 
 
 class Rerun(Decision):
@@ -32,9 +32,11 @@ class Rerun(Decision):
 
     method: Label | None = None
     options: Options = Field(default_factory=dict)
-    template: Label | None = Field(None, description="NAME or NAME@VERSION in the catalog.")
-    model: Label | None = Field(None, description="Likewise.")
-    target_lab: Label | None = Field(None, description="Use the model that is current from the job's lab to this one.")
+    template: Label | None = Field(default=None, description="NAME or NAME@VERSION in the catalog.")
+    model: Label | None = Field(default=None, description="Likewise.")
+    target_lab: Label | None = Field(
+        default=None, description="Use the model that is current from the job's lab to this one."
+    )
 
 
 def accept(service: Service, job_id: int, actor: str, decision: Decision) -> Job:
@@ -100,9 +102,7 @@ def _job_for(service: Service, job_id: int, actor: str, asked: Rerun) -> NewJob:
         stain = measures.stain_of(connection, job_id)
     if not (job.slide and job.name and job.review):
         raise ConflictError(f"Job {job_id} does not wait for a review. Submit its slide anew instead.")
-    request = Request.model_validate(job.request)
-    taken = next((route for name, route in request.by_stain.items() if name == stain and route), request.route)
-    route = _other_route(service, taken, job.lab, actor, asked)
+    route = _other_route(service, Request.model_validate(job.request).route_for(stain), job.lab, actor, asked)
     return NewJob(
         slide=job.slide,
         slide_key=service.catalog.key_for(*job.slide),

@@ -14,11 +14,13 @@ from stainsvc.slides.slide import open_slide
 from stainsvc.slides.sources import Source, find_sources
 
 
-def make_template(inputs: Sequence[Path], threads: int | None) -> tuple[Template, dict[str, Any]]:
+def make_template(
+    inputs: Sequence[Path], threads: int | None, *, force: bool = False
+) -> tuple[Template, dict[str, Any]]:
     """From one template file, or from slides. Its provenance outlives any purge, so it names no file."""
     if len(inputs) == 1 and _is_safetensors(inputs[0]):
         return Template.load(inputs[0]), {"origin": "file", "software": SOFTWARE}
-    template = Template.create(inputs, threads=threads)
+    template = Template.create(inputs, threads=threads, force=force)
     sources = [source for given in inputs for source in find_sources([given])]  # as it counts them
     return template, {"origin": "slides", "software": SOFTWARE, "sources": list(map(_facts_of, sources))}
 

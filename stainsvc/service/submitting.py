@@ -109,6 +109,16 @@ def check_source(storage: Storage, root: str, source: Source) -> str:
         raise InputError(error.filename or source.path, describe(error), "Check the path.") from error
 
 
+def slide_in_a_root(storage: Storage, given: str) -> tuple[Source, str]:
+    """With its stamp. `given` is an absolute path, or ROOT/PATH."""
+    location = storage.locate_source(given)
+    source = source_at(path := storage.path_of(location))
+    stamp = check_source(storage, location.root, source)
+    if source.files == (path,) and path.is_dir():
+        raise InputError(path, "is a folder, not a slide", "Name the slides in it.")
+    return source, stamp
+
+
 def repeated(service: Service, submissions: Sequence[Ticket], actor: str) -> dict[int, Submitted]:
     """By position. They are answered unchecked, since their slides may have been archived by now."""
     with service.catalog.reading() as connection:
@@ -149,12 +159,7 @@ def _pin_model(service: Service, order: Order, lab: str | None, actor: str) -> S
 
 def _new_job(service: Service, submission: Submission, route: Route, actor: str) -> NewJob:
     storage = service.storage
-    location = storage.locate_source(submission.slide)
-    given = storage.path_of(location)
-    source = source_at(given)
-    stamp = check_source(storage, location.root, source)
-    if source.files == (given,) and given.is_dir():
-        raise InputError(given, "is a folder, not a slide", "Submit the slides in it.")
+    source, stamp = slide_in_a_root(storage, submission.slide)
     slide = storage.locate_source(source.path)
     key, digest = key_and_digest(service, submission, actor)
     suffix = submission.framing.name_suffix if submission.framing else ""

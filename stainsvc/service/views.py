@@ -114,9 +114,16 @@ class GateCheck(View):
     meaning: str
 
 
-class Model(View):
+class Versioned(View):
     name: str
     version: int
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class Model(Versioned):
     method: str
     source_lab: str | None
     target_lab: str | None
@@ -136,10 +143,6 @@ class Model(View):
     created_by: str
     created_at: datetime
     retired_at: datetime | None
-
-    @property
-    def reference(self) -> str:
-        return f"{self.name}@{self.version}"
 
 
 class Evaluation(View):

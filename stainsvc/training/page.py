@@ -50,7 +50,7 @@ def write_page(path: Path, model: Model, source: Lab, target: Lab | None, warnin
             label: [picture_url(tile) for tile in tiles.reshape(-1, TILE_SIDE, TILE_SIDE, 3)[:_EXAMPLES]]
             for label, tiles in rows.items()
         },
-        curves={name: _curve(name, values) for name, values in model.losses.items() if len(values) > 1},
+        curves={name: loss_curve(name, values) for name, values in model.losses.items() if len(values) > 1},
     )
     write_atomically(path, page.encode())
 
@@ -61,7 +61,7 @@ def is_model_page(path: Path) -> bool:
     return False
 
 
-def _curve(name: str, values: Sequence[float]) -> Markup:
+def loss_curve(name: str, values: Sequence[float]) -> Markup:
     """On a scale that leaves out the highest few values, since a first loss can dwarf all the rest."""
     low = min(values)
     high = max(float(np.quantile(values, 0.98, method="higher")), low + 1e-9)

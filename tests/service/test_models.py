@@ -46,6 +46,17 @@ def write(site, action, *arguments):
         return action(connection, *arguments, "test")
 
 
+def test_a_name_alone_prefers_a_version_that_passed_its_gate(site, small, model):
+    def add(number, passed):
+        added = shelve(site, "ours", variant(model, number, passed))
+        return added.reference, pinned(site, small, model="ours")
+
+    assert [add(1, False), add(2, True), add(3, False)] == [("ours@1",) * 2, ("ours@2",) * 2, ("ours@3", "ours@2")]
+    assert add(3, False) == ("ours@3", "ours@2")  # still known to be the newest, so not added again
+    command(site.home, "model", "retire", "ours@2")
+    assert pinned(site, small, model="ours") == "ours@3"
+
+
 def test_versions_keep_their_files_history_and_later_scores(site, model, monkeypatch):
     monkeypatch.setattr(models, "PIECE_BYTES", 50_000)
     files = [site.folder / name for name in ("patient", "regated")]

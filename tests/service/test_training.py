@@ -46,6 +46,19 @@ def test_two_folders_become_a_current_model_that_jobs_use(site, labs):
 
 
 @embedded_only
+def test_a_request_cannot_name_a_teacher_s_file(site, model):
+    model.save(site.folder / "outside.model")
+    asked = {"method": "stainnet", "options": {"teacher": str(site.folder / "outside.model")}}
+    with pytest.raises(UsageError, match="teacher") as refusal:
+        train(site, **asked)
+    job_id = train(site)
+    with site.service.catalog.writing() as connection:
+        jobs.change(connection, job_id, request=jobs.get(connection, job_id).request | asked | {"preset": None})
+    work(site)
+    assert (site.job(job_id).state, str(refusal.value) in site.job(job_id).error) == ("failed", True)
+
+
+@embedded_only
 def test_a_bad_request_is_refused_at_once_and_a_repeated_one_is_one_job(site):
     for error, fields in [
         (UsageError, {"method": "reinhard"}),

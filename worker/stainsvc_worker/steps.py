@@ -8,7 +8,6 @@ wakes, can spoil nothing.
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from stainsvc.base.choices import State
@@ -20,11 +19,9 @@ from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.places import Location
 from stainsvc.catalog.queue import Lease
 from stainsvc.color.transform import Transform
-from stainsvc.methods.model import Model
-from stainsvc.methods.template import Template
 from stainsvc.methods.tiling import TileTransform
 from stainsvc.outputs.pyramid import CHUNK, Chunk, Pyramid
-from stainsvc.pipeline.job import Job, SlideSettings
+from stainsvc.pipeline.job import Job
 from stainsvc.pipeline.layout import lay_out
 from stainsvc.pipeline.preparing import Prepared, check_unchanged, prepare
 from stainsvc.pipeline.rendering import Rendering
@@ -32,9 +29,8 @@ from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
 from stainsvc.pipeline.steps import explain
 from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
-from stainsvc.service.model_shelf import fetch_model
+from stainsvc.service.order_jobs import job_for
 from stainsvc.service.orders import Request, Route, StainName
-from stainsvc.service.shelf import fetch_template
 from stainsvc.service.submitting import check_source
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import Slide
@@ -206,12 +202,8 @@ class SlideAttempt(Attempt):
         return route
 
     def _job(self) -> Job:
-        order = self.route.order
-        settings = {name: getattr(order, name) for name in SlideSettings.model_fields}
-        settings |= {"force": order.force or self._request.released, "threads": self._threads, "device": self._device}
-        template = _template(self._service, order.template) if order.template else None
-        model = _model(self._service, order.model) if order.model else None
-        return Job.create(order.method, template, order.options, settings, model)
+        force = self.route.order.force or self._request.released
+        return job_for(self._service, self.route.order, force=force, threads=self._threads, device=self._device)
 
     @contextmanager
     def _resumed(self, plan: Plan) -> Iterator[tuple[Job, Slide, Prepared]]:
@@ -244,13 +236,3 @@ class SlideAttempt(Attempt):
         staging = self._make_staging() if is_first else self._service.storage.path_of(self._staging)
         (staging / self._lease.token).mkdir()
         return staging / self._lease.token
-
-
-@lru_cache(maxsize=8)
-def _template(service: Service, reference: str) -> Template:
-    return fetch_template(service, reference, retired_too=True)[1]
-
-
-@lru_cache(maxsize=2)  # each may have hundreds of megabytes
-def _model(service: Service, reference: str) -> Model:
-    return fetch_model(service, reference, retired_too=True)[1]

@@ -20,7 +20,7 @@ def dot_plot(groups: Mapping[str, Mapping[str, float]], label: str) -> Markup:
     def x(value: float) -> int:
         return round((value - low) / (high - low) * _WIDTH)
 
-    ticks, means = _ticks(low, high), [x(fmean(group.values())) for group in groups.values()]
+    ticks, means = ticks_between(low, high), [x(fmean(group.values())) for group in groups.values()]
     parts = [
         f'<rect class="frame" width="{_WIDTH}" height="{height}"/>',
         f'<path class="grid" d="{"".join(f"M{x(tick)} 0v{height}" for tick in ticks)}"/>',
@@ -43,7 +43,7 @@ def dot_plot(groups: Mapping[str, Mapping[str, float]], label: str) -> Markup:
     )
 
 
-def _ticks(low: float, high: float) -> list[float]:
+def ticks_between(low: float, high: float) -> list[float]:
     decade = 10.0 ** math.floor(math.log10((high - low) / 6))
     step = next(factor * decade for factor in (1, 2, 5, 10) if (high - low) / (factor * decade) <= 6.01)
     return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]

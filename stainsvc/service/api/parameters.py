@@ -55,16 +55,18 @@ class Asked(Record):
 
 class LabAndDates(Asked):
     lab: Label | None = None
-    since: _Moment | None = Field(None, description="At or after this ISO 8601 date or time; UTC unless it says.")
-    until: _Moment | None = Field(None, description="Before this.")
+    since: _Moment | None = Field(
+        default=None, description="At or after this ISO 8601 date or time; UTC unless it says."
+    )
+    until: _Moment | None = Field(default=None, description="Before this.")
 
 
 class Limited(Asked):
-    limit: int = Field(100, ge=1, le=MAX_PAGE)
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE)
 
 
 class PagedById(Limited):
-    cursor: int | None = Field(None, ge=1, le=MAX_ID, description="`next` of the page before.")
+    cursor: int | None = Field(default=None, ge=1, le=MAX_ID, description="`next` of the page before.")
 
 
 def split_page(rows: Sequence[_Row], limit: int, cursor_of: Callable[[_Row], object]) -> tuple[list[_Row], str | None]:
