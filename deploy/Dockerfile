@@ -7,8 +7,10 @@ COPY migrations migrations
 COPY plugins plugins
 COPY stainsvc stainsvc
 COPY worker worker
+# Every worker needs torch for networks, since a CPU worker stands in for a GPU one. It takes several gigabytes.
+ARG EXTRAS=postgres,torch
 RUN python -m venv /opt/stainsvc \
-    && /opt/stainsvc/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres]"
+    && /opt/stainsvc/bin/pip install --no-cache-dir --constraint constraints.txt ".[$EXTRAS]"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /var/lib/stainsvc stainsvc \
