@@ -30,7 +30,7 @@ def save(evaluation: Evaluation, folder: Path) -> None:
 
 def _rows_csv(evaluation: Evaluation) -> str:
     facts = ["name", "method", "scored", "held", "failed"]
-    return _csv(
+    return csv_text(
         [*facts, *MEASURES, *(f"{name}_case_sd" for name in _OF_IMAGES), "lpips_backbone"],
         (
             row.model_dump(include=set(facts))
@@ -49,10 +49,10 @@ def _images_csv(evaluation: Evaluation) -> str:
         for score in evaluation.scores
     ]
     left_out = [{"image": each.path, "error": each.reason} for each in evaluation.left_out]
-    return _csv([*facts, "reasons", *_OF_IMAGES], [*scores, *left_out])
+    return csv_text([*facts, "reasons", *_OF_IMAGES], [*scores, *left_out])
 
 
-def _csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     file = io.StringIO(newline="")
     write_row = start_table(file, columns)
     for row in rows:

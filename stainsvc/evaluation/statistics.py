@@ -1,6 +1,6 @@
 """Whether methods differ by more than their cases do. Tiles of one case are not independent, so cases are the unit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +17,8 @@ class Difference(Record):
     second: str
     mean: float
     """Of the second's values less the first's."""
+    margin: float
+    """Either side of the mean, for a 95% confidence interval."""
     t: float | None
     t_p: float | None
     """Two-sided and paired, and not corrected for the number of pairs. None if the differences do not vary."""
@@ -54,7 +56,13 @@ def compare(values: Mapping[str, Mapping[str, float]], *, higher_is_better: bool
         t, t_p = paired_t(changes) or (None, None)
         nemenyi_p = ranges.sf(abs(mean_ranks[first] - mean_ranks[second]) / rank_error) if p < SIGNIFICANCE else None
         return Difference(
-            first=names[first], second=names[second], mean=changes.mean(), t=t, t_p=t_p, nemenyi_p=nemenyi_p
+            first=names[first],
+            second=names[second],
+            mean=changes.mean(),
+            margin=stats.t.isf(SIGNIFICANCE / 2, len(cases) - 1) * changes.std(ddof=1) / np.sqrt(len(cases)),
+            t=t,
+            t_p=t_p,
+            nemenyi_p=nemenyi_p,
         )
 
     return Comparison(
@@ -74,6 +82,13 @@ def paired_t(changes: Floats) -> tuple[float, float] | None:
         return None
     t = float(changes.mean() * np.sqrt(len(changes)) / deviation)
     return t, float(2 * stats.t.sf(abs(t), len(changes) - 1))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each corrected for how many tests there are, by Holm's method."""
+    order = np.argsort(p_values)
+    rising = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return [min(float(rising[place]), 1.0) for place in np.argsort(order)]
 
 
 def _friedman(ranks: Floats) -> tuple[float, float]:

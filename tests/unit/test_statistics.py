@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stainsvc.evaluation.statistics import compare, paired_t
+from stainsvc.evaluation.statistics import compare, holm, paired_t
 
 
 def by_method(table):
@@ -21,6 +21,7 @@ def test_friedman_and_t_match_scipy_with_ties(seed):
         first, second = table[:, int(each.first[1])], table[:, int(each.second[1])]
         assert (each.t, each.t_p) == pytest.approx(tuple(stats.ttest_rel(second, first)))
         assert each.mean == pytest.approx(second.mean() - first.mean())
+        assert each.mean + each.margin == pytest.approx(stats.ttest_rel(second, first).confidence_interval().high)
 
 
 @pytest.mark.parametrize(("t", "p"), [(0.7398, 0.4639), (-0.8746, 0.3872), (0.5864, 0.5610)])
@@ -49,3 +50,7 @@ def test_equal_methods_do_not_differ_and_only_shared_cases_count():
     assert (found.cases, found.friedman_p) == (2, 1)
     assert (found.differences[0].t_p, found.differences[0].nemenyi_p) == (None, None)
     assert compare({"a": {"x": 1, "y": 2}, "b": {"x": 3}}, higher_is_better=True) is None
+
+
+def test_holm_multiplies_by_the_tests_that_remain_and_keeps_their_order():
+    assert holm([0.04, 0.01, 0.6, 0.011, 0.7]) == pytest.approx([0.12, 0.05, 1, 0.05, 1])

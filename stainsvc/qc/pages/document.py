@@ -27,7 +27,7 @@ def render(template: Path, style: str = "", **values: object) -> str:
 
 def render_in_pieces(template: Path, style: str, script: str, values: dict[str, object]) -> Iterator[str]:
     environment = Environment(
-        loader=DictLoader({"document.html": asset(Path(__file__).with_name("document.html"))}),
+        loader=DictLoader({name: asset(Path(__file__).with_name(name)) for name in ("document.html", "grid.html")}),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
