@@ -8,7 +8,7 @@ from typing import Any
 
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.units import counted
-from stainsvc.evaluation.candidates import Candidate, TargetLooks, refuse_seen_images
+from stainsvc.evaluation.candidates import Candidate, TargetLooks, note_unknown_training, refuse_seen_images
 from stainsvc.evaluation.results import BLUR, NOTHING, Evaluation, Example, LeftOut, Row, Score
 from stainsvc.evaluation.scoring import Scorer
 from stainsvc.evaluation.settings import Settings
@@ -85,7 +85,11 @@ def evaluate(
         comparisons=compare_rows(rows),
         scores=tuple(score for scores in by_row.values() for score in scores),
         left_out=tuple(left_out),
-        notes=(*filter(None, [looks.note]), *_notes(rows, case_count, unmatched, backbone, chosen)),
+        notes=(
+            *filter(None, [looks.note]),
+            *note_unknown_training(jobs),
+            *_notes(rows, case_count, unmatched, backbone, chosen),
+        ),
         examples=tuple(examples),
     )
 

@@ -1,7 +1,7 @@
 """What is compared, and the job with which each case is normalized."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -100,3 +100,10 @@ def refuse_seen_images(subjects: Sequence[Subject], jobs: Mapping[str, Mapping[s
                         f"{scan.path}: the model '{row}' was trained on this image, so its scores would flatter it. "
                         "Score it on other cases."
                     )
+
+
+def note_unknown_training(jobs: Mapping[str, Mapping[str, Job]]) -> Iterator[str]:
+    """For rows that `refuse_seen_images` cannot vouch for: imported models, and what is distilled from them."""
+    for row, by_case in jobs.items():
+        if any(job.model and not job.model.target.fingerprints for job in by_case.values()):
+            yield f"The model '{row}' was trained elsewhere, perhaps on these very images, which would flatter it."
