@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from stainsvc.color.transport import TransportMap
 from stainsvc.learning.transform import NetworkNormalizer, NetworkTransform
 from stainsvc.methods.model import Model
 from stainsvc.methods.tiling import Tiling
 from stainsvc.slides.sample import Sample
-from stainsvc_plugins.staincut import StainCut
+from stainsvc_plugins.staincut.method import TILINGS, StainCutTransform
+from stainsvc_plugins.staincut.trainer import TRANSPORT
 from stainsvc_plugins.staingan.trainer import StainGanTrainer
 
 if TYPE_CHECKING:
@@ -32,10 +34,11 @@ class StainGan(NetworkNormalizer):
 
     def fit(self, sample: Sample, model: Model) -> NetworkTransform:
         options = StainGanTrainer.from_user("The model", model.options)
+        fields = {"width": options.width, **self.model_dump()}
         if options.generator == "correction":  # trained another way, but the same network
-            shape = options.model_dump(include={"generator", "width"})
-            return StainCut(**self.model_dump()).fit(sample, model.model_copy(update={"options": shape}))
+            glass, matrix = model.source.glass_of(sample), model.weight(TRANSPORT, (3, 3))
+            fields["transport"] = TransportMap(source_glass=glass, target_glass=model.target.glass, matrix=matrix)
+            return StainCutTransform.of(sample, model, grid=TILINGS["correction"], generator="correction", **fields)
         halo = 16 + 8 * options.blocks  # all that the network can see, so that tiles join exactly
         grid = Tiling(size=_STRIDE + 2 * halo, overlap=0, halo=halo, alignment=4)
-        shape = options.model_dump(include={"width", "blocks"})
-        return StainGanTransform.of(sample, model, grid=grid, **shape, **self.model_dump())
+        return StainGanTransform.of(sample, model, grid=grid, blocks=options.blocks, **fields)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from stainsvc.base.arrays import Floats, Triple
+from stainsvc.base.arrays import Floats, Triple, at_least
 from stainsvc.base.records import Array
 from stainsvc.color.relative import RelativeMap
 from stainsvc.methods.model import Model
@@ -26,7 +26,7 @@ _SHAPES: Mapping[str, tuple[int, ...]] = {
 }
 _PUBLISHED_PREFIX = "rgb_trans."
 _PALE = 0.3  # the share of light absorbed, up to which the network's error on glass is taken away, less and less
-_ROWS = 256  # of each product, so that BLAS starts no threads, and adds in the same order for any number of colours
+_ROWS = 128  # of each product, so that it stays in the processor's cache and BLAS starts no threads
 
 
 class StainNetMap(RelativeMap):
@@ -41,21 +41,19 @@ class StainNetMap(RelativeMap):
 
     def forward(self, rgb: Floats) -> Floats:
         """The network alone, from (N, 3) levels to levels."""
-        values: Floats = np.zeros((len(rgb) + -len(rgb) % _ROWS, 3), np.float32)
-        values[: len(rgb)] = rgb / 127.5 - 1
-        for layer, (matrix, bias) in enumerate(self._layers):
-            if layer:
-                values.clip(0, np.inf, out=values)
-            values = values.reshape(-1, _ROWS, len(matrix)) @ matrix
-            values += bias
-        return (values.reshape(-1, 3)[: len(rgb)] + 1) * 127.5
+        values: Floats = np.ones((len(rgb) + -len(rgb) % _ROWS, 4))
+        values[: len(rgb), :3] = rgb / 127.5 - 1
+        first, second, third = self._matrices
+        for rows in values.reshape(-1, _ROWS, 4):
+            rows[:] = at_least(at_least(rows @ first, 0) @ second, 0) @ third
+        return (values[: len(rgb), :3] + 1) * 127.5
 
     @cached_property
-    def _layers(self) -> list[tuple[Floats, Floats]]:
-        """The biases are repeated for each row, which makes adding them one long loop."""
-        arrays = [self.weights[name].astype(np.float32) for name in _SHAPES]
+    def _matrices(self) -> list[Floats]:
+        """Each has its bias as a last row, and hands on a last channel that is always 1."""
+        arrays = [self.weights[name].astype(np.float64) for name in _SHAPES]
         return [
-            (weight[:, :, 0, 0].T.copy(), np.tile(bias, (_ROWS, 1)))
+            np.block([[weight[:, :, 0, 0].T, np.zeros((weight.shape[1], 1))], [bias, 1]])
             for weight, bias in zip(arrays[::2], arrays[1::2], strict=True)
         ]
 
