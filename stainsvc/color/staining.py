@@ -18,7 +18,7 @@ class Staining:
     stains: Floats
     """(2, 3)."""
     strengths: Floats
-    """(2,) a high percentile of each concentration; NaN for a stain that is not there."""
+    """(2,) a high percentile of each concentration, or its dense mean; NaN for a stain that is not there."""
 
     def gains_to(self, other: "Staining") -> Floats:
         """What each concentration must be multiplied by to match; 1 where either lacks the stain."""
@@ -30,11 +30,13 @@ def measure_staining(
     colors: TissueColors,
     estimate: Callable[[Floats], Floats],
     stand_ins: Floats,
-    percent: float = 99,
+    percent: float | None = 99,
     *,
     keep_dab: bool = False,
 ) -> Staining:
     """A stain that is not there takes its row from `stand_ins`, since an estimate would only be noise.
+
+    A `percent` of None takes the dense mean for the strengths.
 
     With `keep_dab`, the second row is the usual colour of positive cells, so that changing the first leaves them
     alone. DAB's hue varies with its depth: beside its most extreme one, all of it would seem to hold hematoxylin.
@@ -51,7 +53,19 @@ def measure_staining(
     if lone is not None:
         stains = stand_ins.copy()
         stains[lone] = unit(np.maximum(colors.well_stained.mean(axis=0), 0))
-    strengths = np.maximum(percentile(concentrations(colors.measurable, stains), percent), 1e-3)
+    amounts = concentrations(colors.measurable, stains)
+    strengths = np.maximum(_dense_mean(amounts) if percent is None else percentile(amounts, percent), 1e-3)
     if lone is not None:
         strengths[1 - lone] = np.nan
     return Staining(stains, strengths)
+
+
+def _dense_mean(amounts: Floats) -> Floats:
+    """The mean of each column, weighted by its square.
+
+    Like a high percentile, it hardly depends on how much pale tissue there is. But it rests on many more
+    pixels, so that a small dense area, or the ink that hides one, moves it far less.
+    """
+    weights = amounts * amounts
+    mean: Floats = (weights * amounts).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
+    return mean

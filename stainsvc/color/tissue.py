@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Pixels, Triple
 from stainsvc.color.density import to_density
+from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import DAB, EOSIN, HEMATOXYLIN, unit
 
 _WELL_STAINED = 0.3  # OD in the strongest channel; about L* 80 on white glass
@@ -50,14 +51,14 @@ class TissueColors:
     def measurable(self) -> Floats:
         """`density` without pixels so dark in a channel that one level, or JPEG's ringing, changes it greatly."""
         strength = self.density.max(axis=1)
-        ceiling = max(_SATURATED, np.median(strength))
+        ceiling = max(_SATURATED, float(percentile(strength, 50)))
         return np.compress(strength <= ceiling, self.density.T, axis=1).T
 
     @cached_property
     def well_stained(self) -> Floats:
         """`measurable` without the palest pixels, whose hue is mostly noise."""
         strength = self.measurable.max(axis=1)
-        floor = min(_WELL_STAINED, np.median(strength))
+        floor = min(_WELL_STAINED, float(percentile(strength, 50)))
         return np.compress(strength >= floor, self.measurable.T, axis=1).T
 
     @cached_property
@@ -66,7 +67,7 @@ class TissueColors:
         if not len(self.pixels):
             return None
         density = self.well_stained[:_PIXELS_TO_JUDGE]
-        if np.percentile(chroma(density), 75) < _GREY_CHROMA:
+        if percentile(chroma(density), 75) < _GREY_CHROMA:
             return Stain.GREY
         red, green, blue = density.T
         if np.mean((green > red) & (green > blue)) <= 0.4:  # nearly all of H&E absorbs green most

@@ -103,7 +103,7 @@ def check_sample(sample: Sample, measures: Measures, template: TissueColors) -> 
     """Whether a slide's own tissue was a sound basis for its fit."""
     is_speck = sample.coverage.tissue < 0.01 and (measures.tissue_mm2 or 0) < 1
     if len(sample.pixels) < _FEW_PIXELS or is_speck:
-        share = f"{sample.coverage.tissue:.2%} of the area"
+        share = f"{sample.coverage.tissue:.2%} of the area" if is_speck else f"{len(sample.pixels):,} sampled pixels"
         yield _review("little_tissue", f"There is little tissue ({share}), so its colours may be misjudged. {_LOOK}")
     if sample.coverage.left_out > 0.35:
         share = f"{sample.coverage.left_out:.0%} of what is on the glass"

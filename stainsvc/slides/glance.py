@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Pixels, Triple
 from stainsvc.slides.blocks import STAINED
-from stainsvc.slides.glass import STRONG_TINT
+from stainsvc.slides.glass import BAND, GAP_TINT, STRONG_TINT, USUAL_GLASS
 from stainsvc.slides.overview import Overview
 from stainsvc.slides.sample import Coverage, Sample
 
@@ -16,10 +16,7 @@ _PIXELS = 2048
 
 _LEAST_TISSUE = 0.03  # of the pixels; less is too few to fit
 _SURE_GLASS = 0.05  # of the pixels; less may be the halos of sharpening, and must not overrule a model's glass
-_BAND = 6  # levels either side of glass, in which its noise lies
 _DARKEST_GLASS = 160  # levels; without a look at texture, anything darker may as well be tissue
-_NEUTRAL = 0.06  # how far the darkest channel may be below the brightest
-_USUAL_GLASS = 240.0
 _NO_OVERVIEW = Overview(np.zeros((1, 1, 3), np.uint8), np.zeros((0, 5), np.float32))
 
 
@@ -53,13 +50,13 @@ def glance(pixels: Pixels, picture: Pixels | None = None) -> Sample:
 def _find_glass(planes: Pixels) -> tuple[Triple, Pixels]:
     """Glass is the usual colour of the light, neutral pixels. It may be tinted if it is most of the patch."""
     brightest, darkest = planes.max(axis=0), planes.min(axis=0)
-    for most_tint, least_share in ((_NEUTRAL, 0.004), (STRONG_TINT, 0.8)):
+    for most_tint, least_share in ((GAP_TINT, 0.004), (STRONG_TINT, 0.8)):
         light = (darkest >= _DARKEST_GLASS) & (brightest - darkest <= np.float32(most_tint) * brightest)
         if count := np.count_nonzero(light):
             usual = int(np.bincount(darkest[light]).cumsum().searchsorted(2 * count // 3, "right"))
-            shown = planes.compress(light & (darkest >= usual - _BAND) & (darkest <= min(usual + _BAND, 255)), axis=1)
+            shown = planes.compress(light & (darkest >= usual - BAND) & (darkest <= min(usual + BAND, 255)), axis=1)
             if shown.shape[1] >= least_share * len(light):
                 red, green, blue = (round(total / shown.shape[1], 1) for total in shown.sum(axis=1).tolist())
                 return (red, green, blue), shown.T
-    assumed = max(_USUAL_GLASS, float(np.bincount(brightest).cumsum().searchsorted(0.995 * len(brightest))))
+    assumed = max(USUAL_GLASS, float(np.bincount(brightest).cumsum().searchsorted(0.995 * len(brightest))))
     return (assumed, assumed, assumed), planes.T[:0]

@@ -9,7 +9,7 @@ from stainsvc.base.arrays import to_levels
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import open_slide
 from stainsvc.slides.synthetic import generate_section, write_slide
-from tests.scans import LAB_A, METHODS, blurred, difference, jpeg, real, sample_of, scan, stroke
+from tests.scans import LAB_A, LAB_B, METHODS, blurred, difference, jpeg, real, sample_of, scan, stroke
 
 PENS = {
     "blue": (30, 60, 180),
@@ -158,3 +158,10 @@ def test_one_small_biopsy_on_a_large_slide_is_found(tmp_path, picture, has_pyram
         write_slide(tmp_path / "biopsy.svs", rgb)
     sample = sample_of(tmp_path / "biopsy.svs" if has_pyramid else rgb)
     assert sample.coverage.tissue == pytest.approx(400**2 / 12_000**2, rel=0.4)
+
+
+def test_a_white_rim_is_not_taken_for_the_glass_of_a_picture_that_shows_only_gaps():
+    rgb = scan(generate_section((900, 800), seed=3, tissue_share=1), LAB_B, noise=3)
+    rgb[:14], rgb[:, -14:] = 255, 255
+    assert difference(sample_of(rgb).glass, LAB_B["glass"]).max() < 2
+    assert max(sample_of(real("pairs/mitos14/case04_hamamatsu.png")).glass) < 240
