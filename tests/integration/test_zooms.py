@@ -1,6 +1,7 @@
 """A viewer's tiles, against the whole picture reduced by Pillow."""
 
 import numpy as np
+import openslide
 import pytest
 import tifffile
 from PIL import Image
@@ -11,6 +12,7 @@ from stainsvc.pipeline.zooms import TILE, Zooms
 from stainsvc.slides.framing import Framing
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.slide import open_slide
+from stainsvc.slides.synthetic import write_slide
 
 GLASS, DRAFT = (240, 240, 240), np.full((8, 8, 3), 7, np.uint8)
 
@@ -68,3 +70,10 @@ def test_a_label_or_macro_image_is_no_series(tmp_path, picture, name):
         assert (usual.region.width, other.region.width) == (200, 100)
     with pytest.raises(InputError, match="no series 0"):
         open_slide(path, framing=Framing(series=0))
+
+
+def test_a_lower_level_is_decoded_as_openslide_does(tmp_path, picture):
+    write_slide(path := tmp_path / "a.svs", picture)
+    with open_slide(path) as opened, openslide.OpenSlide(path) as oracle:
+        size = oracle.level_dimensions[1]
+        assert np.array_equal(opened.read_stored(Region(0, 0, *size), 1), oracle.read_region((0, 0), 1, size))

@@ -44,7 +44,7 @@ class ScannerReader(Reader):
     def __init__(self, path: Path, *, direct: bool = True) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._direct: TileGrid | None = None
+        self._direct: dict[int, TileGrid] = {}  # by level
         self._handle = openslide.OpenSlide(path)
         self._downsamples = self._handle.level_downsamples
         # OpenSlide lists the focal planes of an Aperio slide as further levels of the same size.
@@ -62,18 +62,18 @@ class ScannerReader(Reader):
                     self.info, truncation=truncation, focal_planes=1 if truncation else _focal_planes(tiff)
                 )
                 if direct and self.info.format in _DIRECT_VENDORS:
-                    self._direct = self._prove_direct(tiff.pages.first, opened)
+                    self._direct = self._prove_direct(tiff, opened)
             if self._direct:  # OpenSlide will then read no tile twice
                 self._handle.set_cache(openslide.OpenSlideCache(0))
             self._opened = opened.pop_all()
 
     @property
     def decodes_directly(self) -> bool:
-        return self._direct is not None
+        return bool(self._direct)
 
     def read(self, region: Region, level: int = 0) -> Pixels:
-        if self._direct and level == 0:
-            return self._direct.read(region)
+        if level in self._direct:
+            return self._direct[level].read(region)
         with suppress(openslide.OpenSlideError):
             return self._read(self._handle, region, level)
         # After one bad tile a handle fails every call, in every thread, so only a fresh one can tell
@@ -90,11 +90,12 @@ class ScannerReader(Reader):
         corner = round(region.x * scale), round(region.y * scale)
         return np.array(handle.read_region(corner, level, (region.width, region.height)))
 
-    def _prove_direct(self, page: TiffPage, opened: ExitStack) -> TileGrid | None:
-        """A grid for the page, if it gives exactly OpenSlide's pixels for the most detailed tile."""
+    def _prove_direct(self, tiff: TiffFile, opened: ExitStack) -> dict[int, TileGrid]:
+        """Grids for level 0 and those stored like it, if it gives OpenSlide's pixels for its most detailed tile."""
+        page = tiff.pages.first
         size = page.imagewidth, page.imagelength
         if page.compression not in _DIRECT_CODECS or size != self.info.levels[0]:
-            return None
+            return {}
         file = SharedFile(self._path)
         opened.callback(file.close)
         width, height = segment_size(page)
@@ -110,8 +111,24 @@ class ScannerReader(Reader):
                 3,
             )
             if is_raw or np.array_equal(grid.read(tile), self.read(tile)):
-                return grid
-        return None
+                grids = {level: page_grid(file, [each]) for level, each in self._reduced_like(tiff, page).items()}
+                for each in grids.values():
+                    opened.callback(each.close)
+                return {0: grid, **grids}
+        return {}
+
+    def _reduced_like(self, tiff: TiffFile, first: TiffPage) -> dict[int, TiffPage]:
+        """By level. Not one with absent tiles, which OpenSlide makes from the level below."""
+        if self.info.format != "aperio" or self.info.truncation or self.info.focal_planes > 1:
+            return {}
+        whole = {
+            (page.imagewidth, page.imagelength): page
+            for page in (each.aspage() for each in tiff.pages[1:])
+            if page.is_tiled
+            and (page.compression, page.photometric) == (first.compression, first.photometric)
+            and all(page.databytecounts)
+        }
+        return {level: whole[size] for level, size in enumerate(self.info.levels) if level and size in whole}
 
     def close(self) -> None:
         self._opened.close()
