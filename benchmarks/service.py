@@ -95,13 +95,13 @@ def million(picture, folder):
         ]:
             with serving(workers=0, **urls) as (site, client):
                 write_slide(site.slides / "a.svs", picture[:600, :600])
-                _add_jobs(site, site.submit(site.slides / "a.svs", lab="north"), 1_000_000)
+                add_jobs(site, site.submit(site.slides / "a.svs", lab="north"), 1_000_000)
                 slide = {"slide": str(site.slides / "a.svs")}
                 calls = {"POST /jobs": lambda client=client, slide=slide: client.post("/jobs", json=slide)}
                 for query in ("", "?state=failed", "?state=done", "?verdict=review", "?lab=north", "?reference=R-17"):
                     calls[f"GET /jobs{query}"] = lambda client=client, query=query: client.get(f"/jobs{query}")
                 for label, call in calls.items():
-                    print(f"A million jobs, {name}, {label}:", milliseconds([_seconds(call) for _ in range(21)][1:]))
+                    print(f"A million jobs, {name}, {label}:", milliseconds([seconds_of(call) for _ in range(21)][1:]))
     finally:
         postgres.stop(), postgres.remove(), redis.stop()
 
@@ -127,13 +127,13 @@ def scan(picture, folder):
         print(f"A scan of {first.slides:,} known files: {first.scan_seconds:.1f} s after a restart, then {again:.1f} s")
 
 
-def _seconds(call):
+def seconds_of(call):
     started = time.perf_counter()
     call().raise_for_status()
     return time.perf_counter() - started
 
 
-def _add_jobs(site, like, count):
+def add_jobs(site, like, count):
     """Copies of one job, as if they had ended over the past year."""
     with site.service.catalog.writing() as connection:
         job = dict(connection.execute(select(tables.jobs).filter_by(id=like)).mappings().one())
@@ -143,6 +143,7 @@ def _add_jobs(site, like, count):
             {
                 "state": "done" if number % 1000 else "failed",
                 "verdict": "pass" if number % 20 else "review",
+                "review": None if number % 20 else "pending",
                 "reference": f"R-{number}",
                 "created_at": job["created_at"] - timedelta(seconds=30 * (count - number)),
             }

@@ -24,8 +24,10 @@ def base_picture(source):
     return apply_stains(section, ((0.58, 0.73, 0.36), (0.14, 0.84, 0.52)), (1.3, 1.1), noise=2)
 
 
-def make_slide(path: Path, picture, gigapixels: float, codec="jpeg", tile=256, vendor="aperio") -> Path:
-    """Levels 1, 4, 16 and 64. The vendor "trestle" gives the same tiles in a format that only OpenSlide reads."""
+def make_slide(
+    path: Path, picture, gigapixels: float, codec="jpeg", tile=256, vendor="aperio", levels=(1, 4, 16, 64)
+) -> Path:
+    """The vendor "trestle" gives the same tiles in a format that only OpenSlide reads."""
     if path.exists():
         return path
     width, height = round(32000 * gigapixels**0.5), round(31250 * gigapixels**0.5)
@@ -34,7 +36,7 @@ def make_slide(path: Path, picture, gigapixels: float, codec="jpeg", tile=256, v
         tags = {"description": "Objective Power=20;OverlapsXY=0 0 0 0 0 0 0 0", "software": "MedScan"}
     draft = path.with_suffix(".partial")
     with tifffile.TiffWriter(draft, bigtiff=True) as tiff:
-        for downsample in (1, 4, 16, 64):
+        for downsample in levels:
             shape = height // downsample, width // downsample, 3
             tiles = _tiles(np.asarray(Image.fromarray(picture).reduce(downsample)), shape, tile)
             options = {"tile": (tile, tile), "metadata": None, "maxworkers": 2, "buffersize": 1 << 26}

@@ -71,7 +71,7 @@ class Zooms:
         region = self.region(times, column, row)
         if times in self._to_keep and (times, column, row) not in self._kept and not self._stopped.is_set():
             scale = np.divide(self._draft.size, self._whole(times)[2:])
-            return _resized(self._draft, region[:2] * scale, region[2:] * scale, region[2:])
+            return _resized(self._draft, scale * region[:2], scale * region[2:], region[2:])
         return self._made(times, column, row)
 
     def _made(self, times: int, column: int, row: int, *, may_stop: bool = False) -> Pixels:

@@ -47,4 +47,4 @@ def tab(browser, url, token=None):
         if token:
             context.request.post("/sign-in", form={"token": token}, max_redirects=0)
         yield page
-    assert not faults
+    assert not faults, faults

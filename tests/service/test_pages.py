@@ -14,7 +14,9 @@ from stainsvc.catalog.database import now
 from stainsvc.service import browsing, pace
 from stainsvc.service.serving import sign_in_link
 from tests.service.browsing import Visitor
-from tests.service.serving import api_on_a_thread, new_token
+from tests.service.operating import finished
+from tests.service.servers import wait_for
+from tests.service.serving import api_on_a_thread, new_token, start_server
 from tests.service.site import embedded_only
 
 MARKUP = "a&amp;b'" if sys.platform == "win32" else "<img src=x onerror=\"alert('x')\">"
@@ -226,3 +228,26 @@ def test_the_rate_counts_busy_time_once_and_idle_time_never():
         (None, 300),
         (None, None),
     )
+
+
+@embedded_only
+def test_serve_prints_the_link_and_shows_slides_without_torch(site, small):
+    site.configure(log_level="debug")
+    job = finished(site, small, format="tiff")
+    site.path(job.output).unlink()  # so that it is previewed
+    server = start_server(site, "--workers", 0)
+    link = wait_for(lambda: re.search(r"http\S+sign-in\?code=(\S+)\n", site.log.read_text()))
+    with Visitor(site.url) as visitor:
+        for path in (
+            link[0].strip(),
+            "/jobs/1",
+            "/pictures/jobs/1/normalized/1/0/0.jpg",
+            "/try?slide=slides/small.svs",
+        ):
+            assert visitor.get(path).status_code == 200
+        (cookie,) = visitor.cookies.values()
+    log = site.log.read_text()
+    assert ('"route": "send_tile"' in log, log.count(link[1])) == (True, 1)
+    assert not any(secret in log for secret in (cookie, "small", (site.home / "token").read_text()))
+    if sys.platform == "linux":
+        assert not any("torch" in each.path for each in server.memory_maps())

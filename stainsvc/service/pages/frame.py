@@ -27,8 +27,8 @@ from stainsvc.service.pages.standing import standing, title, trouble
 class Section(NamedTuple):
     name: str
     path: str
-    count: Callable[[Connection], int] | None = None
-    """Of what there needs someone's attention."""
+    pending: Callable[[Connection], int] | None = None
+    """Counts what there needs someone's attention."""
     role: Role = Role.READ
 
 
@@ -67,7 +67,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: obje
     service, counts = request.app.state.service, {}
     if request.state.token:
         with service.catalog.reading() as connection:
-            counts = {section.name: section.count(connection) for section in SECTIONS if section.count}
+            counts = {section.name: section.pending(connection) for section in SECTIONS if section.pending}
     notice = read_cookie(request, service, NOTICE)[:_LONGEST_NOTICE]
     response = _page(request, template, status, {"counts": counts, "notice": notice, **values})
     if notice:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.choices import Verdict
@@ -44,7 +45,8 @@ def try_orders(service: Service, source: Source, orders: Sequence[Order]) -> tup
     if not 0 < len(orders) <= MOST_RECIPES:
         raise UsageError(f"From 1 to {MOST_RECIPES} recipes can be compared at once.")
     first, threads = orders[0], available_cores()
-    opening = {name: getattr(first, name) for name in ("crop", "fill_damage", "framing")} | {"mpp": first.source_mpp}
+    opening: dict[str, Any] = {name: getattr(first, name) for name in ("crop", "fill_damage", "framing")}
+    opening["mpp"] = first.source_mpp
     with open_slide(source, **opening) as slide:
         refuse_photograph(source.path, slide.framing, slide.pixel_size)
         sample = _samples.get((source.path, source.stamp(), *opening.values()), lambda: sample_slide(slide, threads))

@@ -19,9 +19,9 @@ const PATTERNS = {
   crosses: "M0 0L10 10M10 0L0 10",
 };
 
-// OpenSeadragon adds an inline style, which the content policy forbids, unless it finds this. Its type makes it inert.
-const standIn = Object.assign(document.createElement("style"), { type: "text/plain" });
-standIn.dataset.openseadragonMobileCss = "";
+// OpenSeadragon adds an inline style, which the content policy forbids, unless it finds this. It is not HTML, so inert.
+const standIn = document.createElementNS(null, "style");
+standIn.setAttribute("data-openseadragon-mobile-css", "");
 document.head.append(standIn);
 
 async function describe(query = "") {
@@ -125,7 +125,7 @@ function prepare(layer) {
   context.fillRect(0, 0, key.width, key.height);
   item.append(key, layer.name);
   part(".legend").append(item);
-  return { path, fill, item, box: layer.is_trouble ? showTrouble : showUsed };
+  return { path, fill, color: layer.color, item, box: layer.is_trouble ? showTrouble : showUsed };
 }
 
 function drawMarks({ viewer, marks }, view, layers) {
@@ -134,8 +134,10 @@ function drawMarks({ viewer, marks }, view, layers) {
   for (const layer of layers.filter(({ box }) => box.checked)) {
     const placed = new Path2D();
     placed.addPath(layer.path, placement(viewer, view));
-    context.fillStyle = layer.fill;
-    context.fill(placed);
+    // An outline, of which the part between neighbouring rectangles is then erased.
+    Object.assign(context, { strokeStyle: layer.color, lineWidth: 3, fillStyle: "#000" }).stroke(placed);
+    Object.assign(context, { globalCompositeOperation: "destination-out" }).fill(placed);
+    Object.assign(context, { globalCompositeOperation: "source-over", fillStyle: layer.fill }).fill(placed);
   }
 }
 
