@@ -13,7 +13,7 @@ from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
 from stainsvc.pipeline.job import Job
 from stainsvc.slides.geometry import ceil_div
-from stainsvc.slides.sample import Sample, pool_samples, sample_slide
+from stainsvc.slides.sample import Sample, sample_slide
 from stainsvc.slides.slide import open_slide
 
 _MOST_TEMPLATE_SCANS = 16
@@ -66,8 +66,7 @@ class TargetLooks:
             return None
         key = case if case in self._samples and len(self._samples) > 1 else None
         if key not in self._made:
-            pooled = pool_samples([sample for other, sample in self._samples.items() if other != key])
-            self._made[key] = Template(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile)
+            self._made[key] = Template.of_samples([each for other, each in self._samples.items() if other != key])
         self.note = (
             "Methods without a template of their own aim at the target scans of the other cases."
             if len(self._samples) > 1

@@ -1,19 +1,20 @@
 """Templates: the look to reach."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
 
-from stainsvc.base.arrays import Pixels, Triple, as_triple, packed, unpacked, with_alpha, without_alpha
+from stainsvc.base.arrays import Pixels, Triple, as_triple, packed, to_levels, unpacked, with_alpha, without_alpha
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.files import write_atomically
 from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.threads import available_cores
+from stainsvc.color.density import from_density
 from stainsvc.color.profiles import srgb_profile
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.methods.published import pixels_with_moments, pixels_with_stains
@@ -74,11 +75,17 @@ class Template(TissueColors):
             if not (force or is_patch):
                 _refuse_poor(slide.path, scan_faults(sample.coverage))
             samples.append(sample.thinned(len(sources)))
-        pooled = pool_samples(samples)
+        pooled = cls.of_samples(samples)
         if not force:
             _refuse_poor(slide.path if len(sources) == 1 else f"The {len(sources)} inputs", color_faults(pooled))
         colors = _sorted_colors(sample.picture) if len(sources) == 1 and sample.picture is not None else None
-        return cls(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile, picture_colors=colors)
+        return replace(pooled, picture_colors=colors)
+
+    @classmethod
+    def of_samples(cls, samples: Sequence[Sample]) -> Self:
+        """Unchecked. Each must have tissue."""
+        pooled = pool_samples(_in_one_plane(samples) if len(samples) > 1 else samples)
+        return cls(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile)
 
     @classmethod
     def from_stains(cls, stains: tuple[Triple, Triple], strengths: tuple[float, float], glass: Triple) -> Self:
@@ -145,6 +152,22 @@ def resolve_template(template: Template | str | os.PathLike[str] | None) -> Temp
     if template is None:
         return builtin_template()
     return template if isinstance(template, Template) else Template.load(template)
+
+
+def _in_one_plane(samples: Sequence[Sample]) -> list[Sample]:
+    """Each slide's two stains span a plane of optical density, and these are tilted into the mean of those planes.
+
+    Otherwise the difference between two labs' eosins could outweigh that between hematoxylin and eosin, and a
+    method would take the two eosins for the template's stains.
+    """
+    normals = np.array([np.linalg.eigh(each.density.T @ each.density).eigenvectors[:, 0] for each in samples])
+    common = np.linalg.eigh(normals.T @ normals).eigenvectors[:, -1]
+    tilted = []
+    for sample, normal in zip(samples, normals, strict=True):
+        height = sample.density @ (common - (normal @ common) * normal)  # of its part in its own plane
+        density = sample.density - np.outer(height, common)
+        tilted.append(replace(sample, pixels=to_levels(from_density(density, sample.glass))))
+    return tilted
 
 
 def _sorted_colors(picture: Pixels) -> Pixels:

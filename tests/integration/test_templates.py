@@ -7,7 +7,7 @@ import stainsvc
 from stainsvc.base.errors import InputError
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.stains import angle_between, concentrations
-from tests.scans import IHC, LAB_A, LAB_B, difference, immunostained, scan
+from tests.scans import IHC, LAB_A, LAB_B, TEXTBOOK, blurred, difference, immunostained, scan
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +77,11 @@ def test_a_newer_format_asks_for_an_upgrade(saved):
     newer.write_bytes(saved.read_bytes().replace(b'format_version\\": 1', b'format_version\\": 2'))
     with pytest.raises(InputError, match="Upgrade"):
         stainsvc.Template.load(newer)
+
+
+@pytest.mark.parametrize("method", ["macenko", "vahadane"])
+def test_labs_with_different_eosins_make_a_template_with_stains_between_theirs(section, method):
+    soft = blurred(scan(section, LAB_A), 1.5), blurred(scan(section, TEXTBOOK), 1.5)
+    transform = stainsvc.fit(scan(section, LAB_A), method, stainsvc.Template.create(soft))
+    between = np.mean([LAB_A["stains"], TEXTBOOK["stains"]], axis=0)
+    assert max(map(angle_between, np.array(transform.target_stains), between)) < 5
