@@ -186,6 +186,8 @@ def begin_publishing(
         fingerprint=report.source.fingerprint,
         software=report.software,
     )
+    if job.request.get("released") not in (None, report.source.fingerprint):  # another scan than was accepted
+        jobs.change(connection, job.id, review=None, reviewed_by=None, reviewed_at=None, review_note=None)
     values = {"codes": report.codes, "values": report.measures.model_dump(mode="json"), "timings": report.timings}
     # A worker repeats this if the database went away before confirming a commit that it had made.
     statement = upsert(connection, measures).on_conflict_do_nothing()

@@ -31,7 +31,7 @@ def accept(connection: Connection, job_id: int, actor: str, note: str | None = N
     job = _lock_undecided(connection, job_id, overrule=overrule)
     _record(connection, job, Review.ACCEPTED, actor, note)
     if job.state == State.HELD:
-        jobs.run_again(connection, job, request=job.request | {"released": True})
+        jobs.run_again(connection, job, request=job.request | {"released": job.fingerprint})
         events.record(connection, actor, "released", job_id)
     else:
         notices.add(connection, "job_reviewed", now(), job_id, state=job.state, review=Review.ACCEPTED)

@@ -57,7 +57,8 @@ class Request(Record):
     route: Route
     by_stain: dict[StainName, Route | None] = Field(default_factory=dict)
     """Other routes, for a slide that turns out to have such a stain. None skips it."""
-    released: bool = False
+    released: str | None = None
+    """The fingerprint of the scan that someone accepted, which is published whatever its verdict."""
 
     @property
     def routes(self) -> list[Route]:

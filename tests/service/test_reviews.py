@@ -98,6 +98,16 @@ def test_rejecting_leaves_the_result_of_a_newer_scan(site, small, picture, ann):
     assert Report.load(site.path(new.report)).output == "small.tif"
 
 
+@embedded_only
+def test_accepting_does_not_cover_a_scan_that_nobody_has_seen(site, blank, ann):
+    held = finished(site, blank)
+    ann.accept(held.id)
+    write_slide(blank, np.full((300, 300, 3), 230, np.uint8))
+    work(site)
+    job = ann.job(held.id)
+    assert (job.state, job.review, job.reviewed_by, names_in(site.out)) == ("held", "pending", None, ["blank.qc.json"])
+
+
 def test_a_rerun_is_a_new_job_with_only_the_recipe_changed(site, small, ann):
     old = finished(site, small, lab="north", scanner="s1", reference="H24-7", **DOUBTED)
     for recipe, cause in [({}, "recipe that the job had"), ({"template": str(small)}, "not a name in the catalog")]:

@@ -23,7 +23,7 @@ from stainsvc.methods.tiling import TileTransform
 from stainsvc.outputs.pyramid import CHUNK, Chunk, Pyramid
 from stainsvc.pipeline.job import Job
 from stainsvc.pipeline.layout import lay_out
-from stainsvc.pipeline.preparing import Prepared, check_unchanged, prepare
+from stainsvc.pipeline.preparing import Observed, Prepared, check_unchanged, prepare
 from stainsvc.pipeline.rendering import Rendering
 from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
 from stainsvc.pipeline.steps import explain
@@ -113,7 +113,7 @@ class SlideAttempt(Attempt):
                     rendering.render_whole()
                     observed.append(rendering.observed())
         check_unchanged(source, stamp)
-        self._publish(prepared.completed(observed, job.settings.force), folder, output, report_at)
+        self._publish(self._report(prepared, observed), folder, output, report_at)
 
     def _split(self, job: Job, slide: Slide, transform: Transform, pyramid: Pyramid) -> list[list[Chunk]]:
         most = self._service.config.part_megapixels * 10**6
@@ -140,8 +140,13 @@ class SlideAttempt(Attempt):
                     rendering,
                     [(roots, folder.with_name(part.folder)) for roots, part in zip(plan.parts, parts, strict=True)],
                 )
-        report = prepared.completed([part.observed for part in parts], job.settings.force)
+        report = self._report(prepared, [part.observed for part in parts])
         self._publish(report, folder, plan.output, plan.report)
+
+    def _report(self, prepared: Prepared, observed: list[Observed]) -> Report:
+        """A release does not cover another scan that has taken the slide's place."""
+        is_released = self._request.released == prepared.report.source.fingerprint
+        return prepared.completed(observed, self.route.order.force or is_released)
 
     def _publish(self, report: Report, folder: Path, output: Location, report_at: Location) -> None:
         is_held = report.output is None
@@ -202,7 +207,7 @@ class SlideAttempt(Attempt):
         return route
 
     def _job(self) -> Job:
-        force = self.route.order.force or self._request.released
+        force = self.route.order.force or bool(self._request.released)
         return job_for(self._service, self.route.order, force=force, threads=self._threads, device=self._device)
 
     @contextmanager
