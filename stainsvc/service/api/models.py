@@ -54,7 +54,7 @@ def add_model(new: NewModel, service: TheService, actor: Admin) -> ModelDetails:
 
 @router.get("/models/{reference}")
 def show_model(reference: str, service: TheService) -> ModelDetails:
-    """By NAME@VERSION, or by NAME for its newest version in use."""
+    """By NAME@VERSION, or by NAME for its newest version in use; one that passed its gate, if any did."""
     return _details(service, reference)
 
 
