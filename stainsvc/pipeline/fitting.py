@@ -14,7 +14,7 @@ from stainsvc.methods.tiling import TileTransform
 from stainsvc.pipeline.job import Job, SharedFit
 from stainsvc.qc import rules
 from stainsvc.qc.measures import Measures, measure
-from stainsvc.qc.model_rules import check_model_suits
+from stainsvc.qc.model_rules import check_model_suits, check_texture_scale
 from stainsvc.slides.geometry import ceil_div
 from stainsvc.slides.sample import Sample, pool_samples
 from stainsvc.slides.slide import Slide
@@ -62,6 +62,8 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
         ) from error
     if compared:
         findings += _as_they_count(job, rules.check_output(measures, template))
+    if job.model:
+        findings += check_texture_scale(slide, job.model, transform)
     # With a shared fit or a model, it is ordinary for one patch to be sparse, all stroma or unlike the template.
     # A replica's fit is right if it is the other program's, however unsound.
     if depends_on_tissue and is_own_fit:

@@ -7,7 +7,9 @@ import numpy as np
 from stainsvc.base.choices import Verdict
 from stainsvc.base.units import counted
 from stainsvc.color.traits import USUAL_SPREAD, traits
+from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Look, Model, is_same_pixel_size, mean_density
+from stainsvc.methods.tiling import TileTransform
 from stainsvc.qc.rules import Finding
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.pixel_size import is_plausible
@@ -33,6 +35,13 @@ def check_model_suits(slide: Slide, sample: Sample, model: Model) -> Iterator[Fi
     if sample.has_tissue and is_unlike(sample, model.source):
         reason = "The slide's colours are unlike those of the lab that the model was trained on."
         yield Finding(Verdict.REVIEW, "unlike_source_lab", f"{reason} Check that this is the right model for it.")
+
+
+def check_texture_scale(slide: Slide, model: Model, transform: Transform) -> Iterator[Finding]:
+    """A model that learned texture from plain images may be for any pixel size."""
+    if isinstance(transform, TileTransform) and not model.pixel_size and slide.pixel_size:
+        reason = "The model acts on texture, but learned from images of unknown pixel size, perhaps not this one."
+        yield Finding(Verdict.REVIEW, "model_pixel_size", f"{reason} Train it with --source-mpp.")
 
 
 def is_unlike(sample: Sample, lab: Look) -> bool:

@@ -82,3 +82,12 @@ def test_structure_that_is_lost_in_one_tile_is_found_and_shown(labs, picture, tm
     marks = np.array(Image.open(io.BytesIO(base64.b64decode(report["pictures"]["marks"]))))
     places = np.argwhere(marks == CHANGED) * rgb.shape[1] / marks.shape[1]
     assert difference([places.min(axis=0), places.max(axis=0)], [[512], [768]]).max() < 8
+
+
+@pytest.mark.usefixtures("faulty")
+def test_a_model_of_texture_from_plain_images_is_not_silently_used_at_a_known_pixel_size(labs, tmp_path):
+    model = faulty_model(labs, "erases").model_copy(update={"pixel_size": None})
+    rgb = scan(section(8), LAB_A)
+    for name, pixel_size in [("plain", None), ("known", 0.5)]:
+        _, report = normalize_picture(tmp_path, rgb, name, model=model, source_mpp=pixel_size)
+        assert ("model_pixel_size" in report["codes"]) == bool(pixel_size)
