@@ -18,7 +18,7 @@ router = APIRouter()
 
 PageNumber = Annotated[int, Query(ge=0, le=10**6)]
 
-_PLAIN_FIELDS = ("format", "lab", "scanner", "reference", "priority", "fill_damage")
+_PLAIN_FIELDS = ("format", "lab", "scanner", "reference", "priority", "source_mpp", "target_mpp", "fill_damage")
 
 
 @router.get("/submit")

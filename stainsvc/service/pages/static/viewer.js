@@ -175,7 +175,13 @@ function offerSwipe() {
   });
 }
 
-function offerZoom({ viewport }, view) {
+function offerZoom(viewer, view) {
+  const { viewport } = viewer;
+  // A slide that filled the pane in one layout should fill it in the other.
+  part(".choices").addEventListener("change", () => {
+    if (viewport.getZoom() > 1.01 * viewport.getHomeZoom()) return;
+    viewer.addOnceHandler("after-resize", () => requestAnimationFrame(() => viewport.goHome(true)));
+  });
   const zooms = {
     in: () => viewport.zoomBy(2),
     out: () => viewport.zoomBy(1 / 2),
