@@ -107,7 +107,7 @@ def measure(network: nn.Sequential, training: Tiles, scored: Sequence[Tiles]) ->
     for tiles, features in zip(scored, unknown, strict=True):
         for judge, truth in ((network[1], tiles.labels), *((probe, tiles.sites) for probe in probes)):
             right = (judge(features).argmax(dim=1) == truth).float()
-            accuracies.append(float(np.mean([right[tiles.sites == site].mean() for site in tiles.sites.unique()])))
+            accuracies.append(float(np.mean([right[tiles.sites == site].mean() for site in np.unique(tiles.sites)])))
     return accuracies
 
 

@@ -119,7 +119,7 @@ class Course:
         """
         looks = [self._look(site) for site in sites]
         colors = np.array([traits(look.density.mean(axis=0)) for look in looks]) / USUAL_SPREAD
-        return looks[np.linalg.norm(colors[:, np.newaxis] - colors, axis=2).sum(axis=1).argmin()]
+        return looks[int(np.linalg.norm(colors[:, np.newaxis] - colors, axis=2).sum(axis=1).argmin())]
 
     def _look(self, site: str) -> Template:
         samples = [image.sample for image in self._of((site,)) if image.sample.has_tissue]
