@@ -12,20 +12,28 @@ import typer
 from stainsvc.base.errors import StainsvcError, UsageError
 from stainsvc.base.version import SOFTWARE
 from stainsvc.cli import (
+    augment,
     db,
     demo,
     doctor,
+    evaluate,
+    fit,
     inspect,
     jobs,
+    model,
+    model_tools,
     normalize,
     plugins,
     purge,
+    qupath,
     report,
+    segmentation,
     serve,
     submit,
     template,
     token,
     trace,
+    train,
     worker,
 )
 from stainsvc.cli.terminal import say
@@ -40,6 +48,15 @@ app = typer.Typer(
 app.command()(normalize.normalize)
 app.command()(report.report)
 app.add_typer(template.app, name="template")
+app.command()(train.train)
+app.add_typer(model.app, name="model")
+model.app.command()(model_tools.distill)
+model.app.command("import")(model_tools.import_weights)
+app.add_typer(evaluate.app, name="evaluate")
+evaluate.app.command()(segmentation.segmentation)
+app.command()(fit.fit)
+app.command()(augment.augment)
+app.add_typer(qupath.app, name="qupath")
 app.command()(serve.serve)
 app.command()(worker.worker)
 app.command()(submit.submit)

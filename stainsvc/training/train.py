@@ -33,7 +33,7 @@ class Training:
         *,
         read_files: bool = True,
     ) -> Self:
-        """`options` override the preset's, and may name files only with `read_files`. Raises UsageError or PluginError."""
+        """`options` override the preset's, and may name files only with `read_files`. Raises UsageError."""
         found = find_method(method)
         if not issubclass(found, ModelNormalizer) or found.trainer is None:
             raise UsageError(f"Method '{method}' is not trained. `stainsvc plugins` shows which are.")
