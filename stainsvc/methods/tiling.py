@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from stainsvc.base.arrays import Pixels, with_alpha, without_alpha
-from stainsvc.base.compiled import kernel
+from stainsvc.base.arrays import Pixels, unpacked, without_alpha
 from stainsvc.base.errors import PluginError, UsageError
 from stainsvc.color.transform import Transform
+from stainsvc.methods.tile_copying import add_weighted, cut_tile, paste, rounded
 from stainsvc.slides.geometry import Region, Size, ceil_div
 
 _CACHED_PIXELS = 80_000_000  # of finished tiles, which neighbouring regions share
@@ -104,8 +104,8 @@ _Results = Iterable[tuple[_Tile, Future[Pixels]]]
 class Blender:
     """A slide as a TileTransform leaves it. Thread-safe, and its memory does not depend on the slide's size.
 
-    `read_source` gives RGB for a region inside `size`. `inspect` is shown each tile's region with its pixels
-    before and after, at least once. `threads` is how many will read at a time.
+    `read_source` gives RGB, or contiguous and opaque RGBA, for a region inside `size`. `inspect` is shown each tile's
+    region with its pixels before and after, at least once. `threads` is how many will read at a time.
     """
 
     def __init__(
@@ -144,8 +144,8 @@ class Blender:
             shared = area.overlap(region)
             (down, across), at = shared.within(area).slices, shared.within(region)
             weights = self._weights(row)[down], self._weights(column)[across]
-            _add_weighted(total, at.y, at.x, result.result(), down.start, across.start, *weights)
-        return _rounded(total)
+            add_weighted(total, at.y, at.x, result.result(), down.start, across.start, *weights)
+        return rounded(total)
 
     def _spans(self, start: int, length: int, whole: int) -> list[_Span]:
         stride, overlap = self._tiling.stride, self._tiling.overlap
@@ -210,14 +210,11 @@ class Blender:
         """Neighbours of one size, stacked, and mirrored beyond the slide's edges. What they share is read once."""
         corners = np.array([region[:2] for region in regions])
         around = Region(*corners.min(axis=0).tolist(), *(np.ptp(corners, axis=0) + regions[0][2:]).tolist())
-        rgb, pieces = self._read_source(around := around.overlap(self._whole)), []
-        for wanted in regions:
-            present = wanted.overlap(self._whole)
-            piece = rgb[present.within(around).slices]
-            pieces.append(
-                piece if present == wanted else np.pad(piece, [*present.margins_in(wanted), (0, 0)], "reflect")
-            )
-        return np.stack(pieces)
+        picture = self._read_source(around := around.overlap(self._whole))
+        tiles = np.empty((len(regions), regions[0].height, regions[0].width, 3), np.uint8)
+        for region, tile in zip(regions, tiles, strict=True):
+            cut_tile(picture, region.within(around), tile)
+        return tiles
 
 
 def _area(row: _Span, column: _Span) -> Region:
@@ -225,37 +222,9 @@ def _area(row: _Span, column: _Span) -> Region:
 
 
 def _joined(region: Region, results: _Results) -> Pixels:
-    rgba = np.empty((region.height, region.width, 4), np.uint8)
+    words = np.empty((region.height, region.width), np.uint32)
     for tile, result in results:
         shared = _area(*tile).overlap(region)
-        rgba[shared.within(region).slices] = with_alpha(result.result()[shared.within(_area(*tile)).slices])
-    return rgba
-
-
-@kernel
-def _add_weighted(
-    total: NDArray[np.float32],
-    top: int,
-    left: int,
-    tile: Pixels,
-    tile_top: int,
-    tile_left: int,
-    row_weights: NDArray[np.float32],
-    column_weights: NDArray[np.float32],
-) -> None:
-    weights = np.repeat(column_weights, 3)
-    for row in range(row_weights.size):
-        sums, levels = total[top + row].ravel()[3 * left :], tile[tile_top + row].ravel()[3 * tile_left :]
-        for index in range(weights.size):
-            sums[index] += row_weights[row] * weights[index] * np.float32(levels[index])
-
-
-@kernel
-def _rounded(total: NDArray[np.float32]) -> Pixels:
-    rgba = np.empty((total.shape[0], total.shape[1], 4), np.uint8)
-    sums, levels = total.ravel(), rgba.ravel()
-    for pixel in range(sums.size // 3):
-        for channel in range(3):
-            levels[4 * pixel + channel] = np.uint8(sums[3 * pixel + channel] + np.float32(0.5))
-        levels[4 * pixel + 3] = 255
-    return rgba
+        at, part = shared.within(region), shared.within(_area(*tile))
+        paste(words, at.y, at.x, result.result(), part.y, part.x, part.height, part.width)
+    return unpacked(words)

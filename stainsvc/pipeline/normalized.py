@@ -1,6 +1,6 @@
 """A slide seen through a frozen transform."""
 
-from stainsvc.base.arrays import Pixels, Triple, over_glass
+from stainsvc.base.arrays import OPAQUE, Pixels, Triple, over_glass, packed
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.transform import Transform
 from stainsvc.methods.tiling import Blender, TileTransform
@@ -33,7 +33,8 @@ class NormalizedSlide:
             self._blender.read_ahead(region)
 
     def _read_source(self, region: Region) -> Pixels:
-        return over_glass(self._slide.read(region), self._glass)
+        rgba = self._slide.read(region)
+        return rgba if packed(rgba).min() >= OPAQUE else over_glass(rgba, self._glass)
 
     def _check_structure(self, region: Region, before: Pixels, after: Pixels) -> None:
         self.changed.update(lost_cells(region, before, after))

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from stainsvc.base.arrays import with_alpha
 from stainsvc.base.errors import PluginError, UsageError
 from stainsvc.color.transform import Transform
 from stainsvc.methods.tiling import Blender, TileTransform, Tiling
@@ -115,3 +116,10 @@ def test_changed_structure_is_found_where_it_is(picture, change):
     else:
         after[cell.slices] = 150 if change == "flattened" else 255 - after[cell.slices]
     assert lost_cells(Region(1000, 0, 512, 512), before, after) == [cell.shifted(1000, 0)]
+
+
+@given(tilings(least_halo=2), sides, sides)
+def test_an_rgba_source_gives_the_same_as_an_rgb_one(tiling, height, width):
+    rgb, transform = noise(height, width), Tiled(grid=tiling, effect="blur")
+    blender = Blender(transform, lambda region: with_alpha(rgb[region.slices]), (width, height))
+    np.testing.assert_array_equal(blender.read(Region(0, 0, width, height)), with_alpha(transform(rgb)))
