@@ -82,7 +82,7 @@ class NetworkTransform(TileTransform):
         from stainsvc.learning.running import Runner
 
         # The digest stands for the weights, so whatever differs between slides must be in other fields.
-        key = type(self), device, self.model_dump_json(exclude={"weights", "source_glass", "target_glass", "grid"})
+        key = type(self), device, self.model_dump_json(exclude={"weights", "source_glass", "target_glass"})
         with _loading:
             if key not in _runners:
                 _runners[key] = Runner(

@@ -68,6 +68,7 @@ class TileTransform(Transform):
         """Map (N, H, W, 3) uint8 tiles to new ones. Each result must depend on its own tile alone.
 
         Tiles at a slide's far edges are smaller than `tiling.size`. Called from several threads at once.
+        What it returns within the halo is never used.
         """
 
     def on(self, device: str) -> Self:

@@ -7,6 +7,7 @@ torch = pytest.importorskip("torch")
 
 from stainsvc.learning.freezing import fold_statistics, frozen_statistics  # noqa: E402
 from stainsvc.learning.gan import discriminator_loss, generator_loss  # noqa: E402
+from stainsvc.learning.tensors import load_weights, weights_of  # noqa: E402
 from stainsvc.training.train import Training  # noqa: E402
 from stainsvc_plugins.staincut.generators import make_generator  # noqa: E402
 from stainsvc_plugins.staincut.patch_nce import PatchNce  # noqa: E402
@@ -52,6 +53,17 @@ def test_the_unet_is_the_plain_one_and_frozen_it_pools_its_statistics_over_the_t
     assert (network(images) - pooled).abs().max() > 0.1
     fold_statistics(network, frozen_statistics(network, [images]))
     torch.testing.assert_close(network(images[:1]), pooled[:1], atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "halo"), [("4B", 64), ("4B", 40), ("4B", 3), ("6B", 128), ("8B", 200)])
+def test_sparing_the_decoder_the_halo_changes_nothing_inside_it(name, halo):
+    whole, spared, images = make_generator(name, 2), make_generator(name, 2, halo), torch.rand(1, 3, 512, 1024)
+    weights = weights_of(whole) | frozen_statistics(whole, [images])
+    for network in (whole, spared):
+        load_weights(network, weights)
+        fold_statistics(network, weights)
+    inside = ..., slice(halo, -halo), slice(halo, -halo)
+    torch.testing.assert_close(spared(images)[inside], whole(images)[inside], atol=1e-4, rtol=0)
 
 
 def test_the_correction_starts_as_the_identity_and_its_filter_neither_shifts_nor_tints():

@@ -41,9 +41,12 @@ class Generator(nn.Module, ABC):
 
 
 class UNet(Generator):
-    """The outermost layers are not normalized, nor is the innermost, which may be one pixel."""
+    """The outermost layers are not normalized, nor is the innermost, which may be one pixel.
 
-    def __init__(self, stages: int, width: int) -> None:
+    With frozen statistics, the decoder can be spared a `halo` of so many pixels. The result means nothing there.
+    """
+
+    def __init__(self, stages: int, width: int, halo: int = 0) -> None:
         channels = [min(width * 2**stage, 8 * width) for stage in range(stages)]
         encoder, decoder = [], []
         for stage, (outer, inner) in enumerate(pairwise([3, *channels])):
@@ -55,12 +58,21 @@ class UNet(Generator):
         super().__init__(encoder, channels)
         self.decoder = nn.ModuleList(reversed(decoder))
         self.to_rgb = nn.ConvTranspose2d(2 * width, 3, 4, 2, 1)
+        self._halo = halo
 
     def _decode(self, images: Tensor, features: list[Tensor]) -> Tensor:
-        decoded = self.decoder[0](features.pop())
+        halo, width = self._halo if min(images.shape[2:]) > 2 * self._halo else 0, images.shape[-1]
+
+        def needed(maps: Tensor) -> Tensor:
+            """What lies inside the halo, and one more of this layer's pixels all round."""
+            return _inset(maps, max(halo * maps.shape[-1] // width - 1, 0))
+
+        decoded = self.decoder[0](needed(features.pop()))
         for layer in list(self.decoder)[1:]:
-            decoded = layer(torch.cat([decoded, features.pop()], 1))
-        return self._rgb_of(decoded, features.pop()).tanh()
+            skipped = needed(features.pop())
+            decoded = layer(torch.cat([_middle(decoded, skipped), skipped], 1))
+        rgb = self._rgb_of(decoded, features.pop()).tanh()
+        return functional.pad(rgb, [(width - rgb.shape[-1]) // 2] * 4) if halo else rgb
 
     def _rgb_of(self, decoded: Tensor, skipped: Tensor) -> Tensor:
         """`to_rgb` of the two joined, but several times faster.
@@ -72,7 +84,8 @@ class UNet(Generator):
         first, second = weight.permute(1, 3, 5, 0, 2, 4).flatten(0, 2).chunk(2, 1)
         bias = self.to_rgb.get_parameter("bias").repeat_interleave(4)
         blocks = functional.conv2d(decoded, first, bias, padding=1).float()
-        return functional.pixel_shuffle(blocks + functional.conv2d(skipped, second, padding=1), 2)[..., 1:-1, 1:-1]
+        blocks = blocks + _middle(functional.conv2d(skipped, second, padding=1), blocks)
+        return _inset(functional.pixel_shuffle(blocks, 2), 1)
 
 
 class Correction(Generator):
@@ -104,8 +117,16 @@ class Correction(Generator):
         return whole - functional.pad(whole.sum((2, 3), keepdim=True), [_FILTER_REACH] * 4)
 
 
-def make_generator(name: GeneratorName, width: int) -> Generator:
-    return Correction(width) if name == "correction" else UNet(STAGES[name], width)
+def make_generator(name: GeneratorName, width: int, halo: int = 0) -> Generator:
+    return Correction(width) if name == "correction" else UNet(STAGES[name], width, halo)
+
+
+def _inset(features: Tensor, margin: int) -> Tensor:
+    return features[..., margin:-margin, margin:-margin] if margin else features
+
+
+def _middle(features: Tensor, like: Tensor) -> Tensor:
+    return _inset(features, (features.shape[-1] - like.shape[-1]) // 2)
 
 
 def _block(layer: nn.Conv2d | nn.ConvTranspose2d, *, normalized: bool) -> nn.Sequential:

@@ -37,7 +37,7 @@ class StainCutTransform(NetworkTransform):
     def network(self) -> "nn.Module":
         from stainsvc_plugins.staincut.generators import make_generator
 
-        return make_generator(self.generator, self.width)
+        return make_generator(self.generator, self.width, self.grid.halo if self.statistics == "frozen" else 0)
 
     def map_tiles(self, tiles: Pixels) -> Pixels:
         if self.transport:
