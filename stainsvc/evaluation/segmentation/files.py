@@ -12,7 +12,7 @@ from stainsvc.qc.pages.dot_plots import dot_plot
 PAGE, JSON, TESTS_CSV, SCORES_CSV = NAMES = "segmentation.html", "segmentation.json", "arms.csv", "dice.csv"
 RUNS = "runs"
 
-_TESTS = ("arm", "dice", "against", "difference", "margin", "sites_better", "p", "holm_p", "p_by_image")
+_TESTS = ("arm", "dice", "against", "difference", "margin", "sites_better", "p", "holm_p", "nemenyi_p", "p_by_image")
 
 
 def save(study: Study, folder: Path) -> None:
@@ -32,7 +32,7 @@ def _tests_csv(study: Study) -> str:
     rows: list[tuple[object, ...]] = [(baseline.name, baseline.dice)]
     for each in study.contrasts:
         test = each.by_site
-        found = test.mean, test.margin, each.sites_better, test.t_p, each.holm_p, each.by_image.t_p
+        found = test.mean, test.margin, each.sites_better, test.t_p, each.holm_p, test.nemenyi_p, each.by_image.t_p
         rows.append((test.second, dice[test.second], test.first, *found))
     return csv_text(_TESTS, (dict(zip(_TESTS, row, strict=False)) for row in rows))
 

@@ -22,7 +22,6 @@ from stainsvc.methods.patches import fit_patch
 from stainsvc.methods.template import Template
 from stainsvc.qc.pages.document import picture_url
 from stainsvc.slides.geometry import ceil_div
-from stainsvc.slides.sample import pool_samples
 
 _MOST_SHOWN = 6
 _PICTURE_SIDE = 128  # shrunk pixels
@@ -115,7 +114,7 @@ class Course:
     def template(self, sites: Sites) -> Template:
         """From the images of the most typical of those sites, and never from a mask.
 
-        Pooling sites would give a look that none has: two labs' eosins can even pass for the two stains.
+        Pooling them would give a look that a network trained on their raw images has never seen.
         """
         looks = [self._look(site) for site in sites]
         colors = np.array([traits(look.density.mean(axis=0)) for look in looks]) / USUAL_SPREAD
@@ -125,8 +124,7 @@ class Course:
         samples = [image.sample for image in self._of((site,)) if image.sample.has_tissue]
         if not samples:
             raise UsageError(f"No image of the site '{site}' shows stained tissue. Leave that site out.")
-        pooled = pool_samples(samples)
-        return Template(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile)
+        return Template.of_samples(samples)
 
     def _of(self, sites: Sites) -> list[Labelled]:
         return [image for image in self.images if image.site in sites]

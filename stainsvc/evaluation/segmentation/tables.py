@@ -12,13 +12,13 @@ _LEARNED = 0.6  # Dice on the training images
 
 def summary_tables(study: Study) -> list[Table]:
     against_nothing = {each.by_site.second: each for each in study.contrasts if each.by_site.first == NOTHING}
-    tests = ["Sites better", "p", "Holm's p", "p by image"]
+    tests = ["Sites better", "p", "Holm's p", "Nemenyi's p", "p by image"]
     return [
         Table(
             "Dice on unseen sites",
             ["Arm", "Dice", "Worst site", "Seed SD", "Against nothing", *tests],
             [
-                [*_scores(row), *(_tested(study, against_nothing[row.name]) if index else [""] * 5)]
+                [*_scores(row), *(_tested(study, against_nothing[row.name]) if index else [""] * 6)]
                 for index, row in enumerate(study.rows)
             ],
         ),
@@ -45,7 +45,9 @@ def list_notes(study: Study) -> list[str]:
         f"{size_of(study)}, in {len(study.folds)} folds with {counted(settings.seeds, 'seed')}: "
         f"{study.networks:,} networks, in {study.cpu_seconds / 60:.1f} CPU minutes.",
         "Dice is the mean ± SD over sites. Differences are ± their 95% interval, with paired t-tests over sites. "
-        f"Holm's p allows for all {len(study.contrasts)} tests. Friedman's p: {p_text(study.comparison.friedman_p)}.",
+        f"Holm's p allows for all {len(study.contrasts)} tests.",
+        f"Friedman's p over all arms: {p_text(study.comparison.friedman_p)}. If that is significant, Nemenyi's p "
+        "compares ranks by site, which one extreme site cannot sway, and allows for all pairs.",
         f"Normalizing is by {settings.method}. Setting 1 gives the training images the look of each unseen site, "
         "setting 2 gives unseen images that of the most typical training site, and 'both' gives that to all images.",
         f"On its own training images the baseline scores {study.training_dice:.3f}.",
@@ -66,5 +68,5 @@ def _tested(study: Study, contrast: Contrast) -> list[str]:
     return [
         f"{contrast.by_site.mean:+.3f} ± {contrast.by_site.margin:.3f}",
         f"{contrast.sites_better} of {study.comparison.cases}",
-        *map(p_text, (contrast.by_site.t_p, contrast.holm_p, contrast.by_image.t_p)),
+        *map(p_text, (contrast.by_site.t_p, contrast.holm_p, contrast.by_site.nemenyi_p, contrast.by_image.t_p)),
     ]
