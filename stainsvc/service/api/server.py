@@ -13,6 +13,8 @@ from stainsvc.service.context import Service
 from stainsvc.service.pages.app import create_pages
 
 _LAST_ANSWERS_SECONDS = 5
+# Longer than clients and proxies keep an idle connection (httpx 5, nginx 60), or one is reused just as it is closed.
+_IDLE_SECONDS = 75
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -58,6 +60,7 @@ def create_server(service: Service) -> uvicorn.Server:
         server_header=False,
         lifespan="off",
         ws="none",
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_LAST_ANSWERS_SECONDS,
     )
     return uvicorn.Server(config)
