@@ -42,7 +42,7 @@ def list_folder(storage: Storage, place: str, text: str = "", page: int = 0) -> 
     try:
         with os.scandir(folder) as found:
             names = sorted(
-                (not each.is_dir(), each.name.casefold(), each.name)
+                (not _leads_to_folder(each), each.name.casefold(), each.name)
                 for each in found
                 if not is_litter(each.name) and text.casefold() in each.name.casefold()
             )
@@ -73,6 +73,10 @@ def slides_at(service: Service, places: Iterable[str]) -> list[str]:
         slides |= dict.fromkeys(each for each in found if is_zarr(each) or not is_folder(each))
         if len(slides) > MAX_BATCH:
             raise UsageError(f"That is over {MAX_BATCH} slides. Choose fewer, or use `stainsvc submit` on the folder.")
+    for slide in slides:
+        if not _place_of(storage, slide):  # the link is named, and nothing of what lies behind it
+            link = next((up for up in reversed(slide.parents) if _leads_out(storage, up)), slide)
+            raise OutsideRootsError(f"{link}: is a link out of the storage roots. Remove it, or tick other slides.")
     if not slides:
         raise UsageError("No slide was chosen. Tick a slide, or a folder that holds some.")
     return list(map(str, slides))
@@ -84,6 +88,15 @@ def _place_of(storage: Storage, path: str | Path) -> str | None:
         return str(PurePosixPath(*storage.locate_source(path)))
     except OutsideRootsError:
         return None
+
+
+def _leads_out(storage: Storage, path: Path) -> bool:
+    return bool(_place_of(storage, path.parent)) and not _place_of(storage, path)
+
+
+def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
+    """`is_dir` alone raises for a link that cannot be followed, which must not hide its neighbours."""
+    return is_folder(Path(entry)) if entry.is_symlink() else entry.is_dir()
 
 
 def _size(source: Source) -> int | None:

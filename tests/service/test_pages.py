@@ -204,7 +204,14 @@ def test_browsing_stays_in_the_roots(site, visit, monkeypatch):
     for place in ("slides/..", "slides/way-out", "slides/link.svs", str(site.home), "out", "slides/\0"):
         answers = [admin.get("/submit", params={"folder": place}), admin.get("/try", params={"slide": place})]
         assert {each.status_code for each in (*answers, admin.send_form("/submit", slide=place))} == {403}, place
-    assert admin.send_form("/submit", slide="slides").status_code == 403
+    (site.slides / "link.svs").unlink()
+    (site.folder / "other").mkdir()
+    (site.folder / "private.svs").rename(site.folder / "other" / "private.svs")
+    (site.slides / "aside").symlink_to(site.folder / "other")
+    for answer in (admin.send_form("/submit", slide="slides"), admin.get("/templates/new?slide=slides")):
+        assert (answer.status_code, "aside: is a link" in answer.text, "private" in answer.text) == (403, True, False)
+    (site.slides / "loop").symlink_to("loop")
+    assert "a.svs" in admin.get("/submit").text
     assert admin.get("/submit", params={"folder": "slides/gone"}).status_code == 422
     monkeypatch.setattr(browsing, "PER_PAGE", 2)
     pages = [browsing.list_folder(site.service.storage, "slides", ".SVS", page) for page in (0, 1)]
