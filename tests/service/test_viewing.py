@@ -3,6 +3,7 @@
 import base64
 import re
 import shutil
+import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from PIL import Image
 
 import stainsvc
 from stainsvc.service.purging import purge
+from stainsvc.service.viewing import trials
 from stainsvc.service.viewing.keeping import Kept
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.slide import open_slide
@@ -187,6 +189,14 @@ def test_trying_shows_what_each_recipe_would_do_and_writes_nothing(site, small, 
     assert ("There is no method" in page, "Only the catalog" in page) == (True, True)
     assert (names_in(site.folder), "No slides yet" in admin.get("/").text) == (before, True)
     assert 'value="house@1" selected' in admin.get("/try?slide=slides/small.svs&template=house@1").text
+
+
+def test_only_a_few_slides_are_tried_at_once(site, small, admin, monkeypatch):
+    monkeypatch.setattr(trials, "_turns", turns := threading.Semaphore(1))
+    (site.slides / "bad.svs").write_bytes(b"no slide")
+    assert admin.get("/try?slide=slides/bad.svs").status_code == 422
+    assert turns.acquire(blocking=False)
+    assert admin.get("/try?slide=slides/small.svs").status_code == 503
 
 
 def test_only_a_few_views_are_kept_and_each_is_made_once(site):

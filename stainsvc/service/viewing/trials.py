@@ -1,12 +1,14 @@
 """What several recipes would make of one slide, from the same sample that a job would take."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.choices import Verdict
-from stainsvc.base.errors import StainsvcError, UsageError
+from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError
 from stainsvc.base.references import is_reference
 from stainsvc.base.threads import available_cores, ordered_map
 from stainsvc.pipeline.fitting import fit_slide
@@ -26,6 +28,7 @@ MOST_RECIPES = 7
 
 _DETAILS = 2
 
+_turns = threading.Semaphore(4)  # slides at once, so that threads are left for the API and the pages
 _samples = Kept[Sample](most=8, idle_seconds=600)  # a megabyte or two each
 
 
@@ -47,12 +50,22 @@ def try_orders(service: Service, source: Source, orders: Sequence[Order]) -> tup
     first, threads = orders[0], available_cores()
     opening: dict[str, Any] = {name: getattr(first, name) for name in ("crop", "fill_damage", "framing")}
     opening["mpp"] = first.source_mpp
-    with open_slide(source, **opening) as slide:
+    with _turn(), open_slide(source, **opening) as slide:
         refuse_photograph(source.path, slide.framing, slide.pixel_size)
         sample = _samples.get((source.path, source.stamp(), *opening.values()), lambda: sample_slide(slide, threads))
         pictures = [sample.overview.rgb, *sample.patches[:: max(len(sample.patches) // _DETAILS, 1)][:_DETAILS]]
         trials = ordered_map(lambda order: _trial(service, slide, sample, pictures, order), orders, threads)
         return pictures, list(trials)
+
+
+@contextmanager
+def _turn() -> Iterator[None]:
+    if not _turns.acquire(blocking=False):
+        raise UnavailableError("Several slides are being tried just now. Reload this page in a few seconds.")
+    try:
+        yield
+    finally:
+        _turns.release()
 
 
 def _trial(service: Service, slide: Slide, sample: Sample, pictures: list[Pixels], order: Order) -> Trial:
