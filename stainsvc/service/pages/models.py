@@ -6,7 +6,7 @@ from stainsvc.catalog import places
 from stainsvc.service.api import models
 from stainsvc.service.api.models import AnyLabs, BothLabs
 from stainsvc.service.api.parameters import Admin, TheService
-from stainsvc.service.pages.frame import Form, redirect, render
+from stainsvc.service.pages.frame import Fields, Form, redirect, render
 from stainsvc.service.views import Promotion
 from stainsvc.training.page import SCORES, loss_curve
 
@@ -54,7 +54,7 @@ def retire(request: Request, reference: str, service: TheService, actor: Admin) 
     return redirect(request, "/models", f"{model.reference} takes no new jobs.")
 
 
-def _labs_in(form: Form) -> dict[str, str]:
+def _labs_in(form: Fields) -> dict[str, str]:
     return {name: form[name] for name in BothLabs.model_fields if name in form}
 
 
