@@ -41,5 +41,5 @@ class Record(BaseModel):
             if problem["type"] == "extra_forbidden":
                 known = ", ".join(cls.model_fields) or "none"
                 raise UsageError(f"{subject} has no option '{name}'. Its options: {known}.") from None
-            setting = f" {name}={problem['input']}" if name else ""
+            setting = f" {name}={problem['input']!s:.200}" if name else ""
             raise UsageError(f"{subject}{setting}: {problem['msg'].removeprefix('Value error, ')}.") from None

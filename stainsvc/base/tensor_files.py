@@ -18,8 +18,13 @@ from stainsvc.base.errors import InputError, describe
 
 T = TypeVar("T")
 
+UNREADABLE = safetensors.SafetensorError, ValueError, KeyError, TypeError, OverflowError, RecursionError
+"""What unpacking and validating foreign content can raise."""
+
 _KEY = "stainsvc"
 _TENSOR = "$tensor"
+# Of the JSON, whose values take far more memory than their text. The largest labs give a model 800,000 of them.
+_MOST_VALUES, _MOST_GROUPS, _DEEPEST = 1_000_000, 50_000, 16
 
 
 def pack(fields: dict[str, Any]) -> bytes:
@@ -41,12 +46,28 @@ def pack(fields: dict[str, Any]) -> bytes:
 
 
 def unpack(content: bytes) -> Any:
-    """What was given to `pack`, with lists for tuples."""
+    """What was given to `pack`, with lists for tuples. Each tensor may be used once, so nothing outgrows the file."""
+    index = content[8 : 8 + int.from_bytes(content[:8], "little")]
+    _check_size(index)
     tensors = safetensors.numpy.load(content)
-    index = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])  # which `load` does not return
-    return json.loads(
-        index["__metadata__"][_KEY], object_hook=lambda item: tensors[item[_TENSOR]] if _TENSOR in item else item
-    )
+    text = json.loads(index)["__metadata__"][_KEY].encode()  # which `load` does not return
+    _check_size(text)  # again, since the index may have held it escaped
+
+    def with_arrays(value: Any, depth: int) -> Any:
+        if depth > _DEEPEST:
+            raise ValueError("it is nested too deeply")
+        if isinstance(value, dict) and _TENSOR in value:
+            return tensors.pop(value[_TENSOR])
+        if isinstance(value, dict):
+            return {key: with_arrays(item, depth + 1) for key, item in value.items()}
+        return [with_arrays(item, depth + 1) for item in value] if isinstance(value, list) else value
+
+    return with_arrays(json.loads(text), 0)
+
+
+def _check_size(text: bytes) -> None:
+    if text.count(b",") > _MOST_VALUES or text.count(b"[") + text.count(b"{") > _MOST_GROUPS:
+        raise ValueError("it holds too many values")
 
 
 def digest_of(fields: dict[str, Any]) -> str:
@@ -92,5 +113,5 @@ class FileFormat:
             if digest_of(file["fields"]) != file["sha256"]:
                 raise InputError(path, f"the {self.kind} is damaged: it does not match its hash", "Copy it again.")
             return build(file["fields"])
-        except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
+        except UNREADABLE as error:
             raise InputError(path, f"is not a {self.kind}, or is a damaged one", self.remedy) from error

@@ -4,9 +4,9 @@ from abc import abstractmethod
 from typing import Any, Self
 
 from stainsvc.base.arrays import Pixels
-from stainsvc.base.errors import PluginError
+from stainsvc.base.errors import PluginError, UsageError
 from stainsvc.base.records import Record
-from stainsvc.base.tensor_files import digest_of, pack, unpack
+from stainsvc.base.tensor_files import UNREADABLE, digest_of, pack, unpack
 from stainsvc.color.pictures import Picture, PictureStep, through_levels
 
 
@@ -33,13 +33,21 @@ class Transform(PictureStep, Record):
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         """Nothing is imported, so the plugin that defines the transform must be loaded already."""
-        stored, candidates = unpack(content), [cls]
+        try:
+            stored = unpack(content)
+            return cls._named(stored["type"]).model_validate(stored["fields"])
+        except UNREADABLE as error:
+            raise UsageError("This is not a stored transform, or is a damaged one. Fit the slide again.") from error
+
+    @classmethod
+    def _named(cls, name: str) -> type[Self]:
+        candidates = [cls]
         while candidates:
             candidate = candidates.pop()
-            if candidate._type_name() == stored["type"]:
-                return candidate.model_validate(stored["fields"])
+            if candidate._type_name() == name:
+                return candidate
             candidates += candidate.__subclasses__()
-        raise PluginError(f"No loaded plugin defines {stored['type']}. Install the same plugins on every machine.")
+        raise PluginError(f"No loaded plugin defines {name:.200}. Install the same plugins on every machine.")
 
     @classmethod
     def _type_name(cls) -> str:

@@ -1,5 +1,6 @@
 """Models: what was learned about taking one lab's slides to another lab's look."""
 
+import json
 import os
 from functools import cached_property
 from pathlib import Path
@@ -82,7 +83,7 @@ class GateCheck(Record):
 class Model(Record):
     """Immutable. Its `digest` covers all that shapes a result, and not the history and scores after `weights`."""
 
-    method: str
+    method: str = Field(min_length=1, max_length=100)
     options: dict[str, Any]
     """All of its trainer's, defaults included."""
     source: Look
@@ -99,6 +100,8 @@ class Model(Record):
     losses: dict[str, tuple[float, ...]] = Field(default_factory=dict, repr=False)
     scores: dict[str, float] = Field(default_factory=dict)
     gate: tuple[GateCheck, ...] = ()
+    file: str | None = Field(default=None, exclude=True)
+    """What it was loaded from, for errors to name."""
 
     @cached_property
     def digest(self) -> str:
@@ -129,7 +132,12 @@ class Model(Record):
     @classmethod
     def from_bytes(cls, content: bytes, path: str | os.PathLike[str]) -> Self:
         """`path` names it in errors."""
-        return FILE.decode(content, path, cls.model_validate)
+        return FILE.decode(content, path, lambda fields: cls._from_fields(fields, os.fspath(path)))
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any], file: str) -> Self:
+        json.dumps(fields["options"], allow_nan=False)  # which raises for what a catalog could not store
+        return cls.model_validate({**fields, "file": file})
 
 
 def is_same_pixel_size(first: float, second: float) -> bool:

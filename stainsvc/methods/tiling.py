@@ -22,6 +22,7 @@ from stainsvc.color.transform import Transform
 from stainsvc.methods.tile_copying import add_weighted, cut_tile, paste, rounded
 from stainsvc.slides.geometry import Region, Size, ceil_div
 
+_LARGEST_TILE = 8192  # pixels a side
 _CACHED_PIXELS = 80_000_000  # of finished tiles, which neighbouring regions share
 _CACHED_TILES = 12  # for each thread at least, so that none loses the tiles that it is in the middle of
 
@@ -31,7 +32,7 @@ class Tiling:
     """All in pixels."""
 
     size: int = 512
-    """A tile's side, its halo included."""
+    """A tile's side, its halo included; up to 8192."""
     overlap: int = 128
     """How far neighbours overlap, inside their halos. They are blended across it."""
     halo: int = 0
@@ -40,6 +41,8 @@ class Tiling:
     """Every tile's sides, and the distances between tiles, are multiples of it."""
 
     def __post_init__(self) -> None:
+        if not 1 <= self.alignment <= self.size <= _LARGEST_TILE:
+            raise UsageError(f"A tile's size must be from its alignment, which is at least 1, to {_LARGEST_TILE}.")
         fits = 0 <= self.overlap <= self.stride and self.halo >= 0 and self.stride > 0
         if not fits or self.size % self.alignment or self.stride % self.alignment:
             raise UsageError(

@@ -48,6 +48,7 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     depends_on_tissue = compared and not (job.model or job.shared_fit or job.normalizer.is_replica)
     is_own_fit = not depends_on_tissue or rules.is_worth_fitting(slide, sample)
     transform: Transform = GlassMap(source_glass=sample.glass, target_glass=template.glass)
+    subject = f"{slide.path}, with the model {job.model.file}" if job.model and job.model.file else slide.path
     try:
         if job.shared_fit:
             transform = job.shared_fit.transform
@@ -55,10 +56,10 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
             transform = _fit(job, sample)
         measures = measure(slide, sample, template, transform)
     except StainsvcError as error:
-        raise PluginError(f"{slide.path}: {error}") from error
+        raise PluginError(f"{subject}: {error}") from error
     except Exception as error:  # a plugin can raise anything
         raise PluginError(
-            f"{slide.path}: method '{job.method}' failed ({describe(error)}). Try another method."
+            f"{subject}: method '{job.method}' failed ({describe(error)}). Try another method."
         ) from error
     if compared:
         findings += _as_they_count(job, rules.check_output(measures, template))

@@ -8,14 +8,14 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from stainsvc.base.choices import DEFAULT_METHOD, DEFAULT_QUALITY, DEVICE_PATTERN, Format, Levels
-from stainsvc.base.errors import UsageError
+from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.records import Record
 from stainsvc.base.threads import available_cores
 from stainsvc.color.profiles import srgb_profile
 from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Model, resolve_model
 from stainsvc.methods.normalizer import Method, ModelNormalizer
-from stainsvc.methods.registry import make_normalizer
+from stainsvc.methods.registry import find_method, make_normalizer
 from stainsvc.methods.template import Template, resolve_template
 from stainsvc.methods.tiling import TileTransform
 from stainsvc.outputs.provenance import Recipe
@@ -82,7 +82,7 @@ class Job:
         """Raises UsageError, PluginError or, for a file, InputError. None stands for the default, in settings too."""
         given = {name: value for name, value in settings.items() if value is not None}
         trained = None if model is None else resolve_model(model)
-        implied = trained.method if trained else None
+        implied = _method_of(trained) if trained else None
         name, normalizer = choose_method(method, options, implied, has_template=template is not None)
         look = trained.target.template if trained else resolve_template(template)
         return cls(name, normalizer, look, Settings.from_user("normalize", given), trained, regions=regions)
@@ -135,6 +135,15 @@ class Job:
             levels=None if format is Format.PNG else settings.levels or usual_levels,
             quality=(settings.quality or DEFAULT_QUALITY) if is_jpeg else None,
         )
+
+
+def _method_of(model: Model) -> str:
+    try:
+        find_method(model.method)
+    except UsageError as error:
+        cause = f"needs the method '{model.method}', which is not installed"
+        raise InputError(model.file or "The model", cause, "Install the plugin that it was made with.") from error
+    return model.method
 
 
 def choose_method(

@@ -1,9 +1,9 @@
 """Running a trained mixture."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from stainsvc.base.arrays import Triple
 from stainsvc.base.records import Array
@@ -38,6 +38,12 @@ class MixtureTransform(NetworkTransform):
     density_range: float
     source_moments: Array
     target_moments: Array
+
+    @model_validator(mode="after")
+    def _has_moments_for_each_class(self) -> Self:
+        if not self.source_moments.shape == self.target_moments.shape == (2, self.options.classes, 3):
+            raise ValueError("moments must be (2, classes, 3)")
+        return self
 
     def network(self) -> "nn.Module":
         from stainsvc_plugins.mixture.transfer import Transfer

@@ -1,7 +1,7 @@
 """Running a trained StainCUT model."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -30,7 +30,7 @@ PAPER_TILING = Tiling(size=512, overlap=128)
 
 class StainCutTransform(NetworkTransform):
     generator: GeneratorName
-    width: int
+    width: int = Field(ge=2, le=128)
     transport: TransportMap | None
     """What the `correction` generator corrects."""
 
@@ -60,11 +60,15 @@ class StainCut(NetworkNormalizer):
 
     def fit(self, sample: Sample, model: Model) -> StainCutTransform:
         options = StainCutTrainer.from_user("The model", model.options)
-        grid, transport = TILINGS[options.generator], None
+        fields = {"width": options.width, **self.model_dump()}
         if options.generator == "correction":
-            glass, matrix = model.source.glass_of(sample), model.weight(TRANSPORT, (3, 3))
-            transport = TransportMap(source_glass=glass, target_glass=model.target.glass, matrix=matrix)
-        elif self.statistics == "tile":
-            grid = PAPER_TILING
-        shape = {"generator": options.generator, "width": options.width}
-        return StainCutTransform.of(sample, model, grid=grid, transport=transport, **shape, **self.model_dump())
+            return correction_of(sample, model, **fields)
+        grid = PAPER_TILING if self.statistics == "tile" else TILINGS[options.generator]
+        return StainCutTransform.of(sample, model, grid=grid, generator=options.generator, transport=None, **fields)
+
+
+def correction_of(sample: Sample, model: Model, **fields: Any) -> StainCutTransform:
+    """The transport map and the small network after it, however that was trained."""
+    glass, matrix = model.source.glass_of(sample), model.weight(TRANSPORT, (3, 3))
+    fields["transport"] = TransportMap(source_glass=glass, target_glass=model.target.glass, matrix=matrix)
+    return StainCutTransform.of(sample, model, grid=TILINGS["correction"], generator="correction", **fields)

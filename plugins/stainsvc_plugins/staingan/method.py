@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from stainsvc.color.transport import TransportMap
+from pydantic import Field
+
 from stainsvc.learning.transform import NetworkNormalizer, NetworkTransform
 from stainsvc.methods.model import Model
 from stainsvc.methods.tiling import Tiling
 from stainsvc.slides.sample import Sample
-from stainsvc_plugins.staincut.method import TILINGS, StainCutTransform
-from stainsvc_plugins.staincut.trainer import TRANSPORT
+from stainsvc_plugins.staincut.method import correction_of
 from stainsvc_plugins.staingan.trainer import StainGanTrainer
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ _STRIDE = 768  # pixels; each of the paper's outer layers then takes 230 MB
 
 
 class StainGanTransform(NetworkTransform):
-    width: int
-    blocks: int
+    width: int = Field(ge=2, le=128)
+    blocks: int = Field(ge=1, le=16)
 
     def network(self) -> "nn.Module":
         from stainsvc_plugins.staingan.resnet import make_resnet
@@ -35,10 +35,8 @@ class StainGan(NetworkNormalizer):
     def fit(self, sample: Sample, model: Model) -> NetworkTransform:
         options = StainGanTrainer.from_user("The model", model.options)
         fields = {"width": options.width, **self.model_dump()}
-        if options.generator == "correction":  # trained another way, but the same network
-            glass, matrix = model.source.glass_of(sample), model.weight(TRANSPORT, (3, 3))
-            fields["transport"] = TransportMap(source_glass=glass, target_glass=model.target.glass, matrix=matrix)
-            return StainCutTransform.of(sample, model, grid=TILINGS["correction"], generator="correction", **fields)
+        if options.generator == "correction":
+            return correction_of(sample, model, **fields)
         halo = 16 + 8 * options.blocks  # all that the network can see, so that tiles join exactly
         grid = Tiling(size=_STRIDE + 2 * halo, overlap=0, halo=halo, alignment=4)
         return StainGanTransform.of(sample, model, grid=grid, blocks=options.blocks, **fields)
