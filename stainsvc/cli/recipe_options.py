@@ -101,8 +101,10 @@ class LocalOptions:
 def local_job(
     colors: ColorOptions, settings: dict[str, Any], local: LocalOptions, regions: RegionOptions | None = None
 ) -> "Job":
-    """Names are looked up in the catalog. Raises UsageError, as a bad template is wrong for every input alike."""
+    """Names are looked up in the catalog. Raises UsageError, as a bad template or device fails every input alike."""
     from stainsvc.cli.catalog_names import model_named, template_named
+    from stainsvc.learning.devices import find_device
+    from stainsvc.learning.transform import NetworkNormalizer
     from stainsvc.pipeline.job import Job
 
     settings = settings | {"overwrite": local.overwrite, "threads": local.threads, "device": local.device}
@@ -110,7 +112,10 @@ def local_job(
         template = template_named(colors.template, local.home, local.config_file) if colors.template else None
         model = model_named(colors.model, local.home, local.config_file) if colors.model else None
         choice = regions.choice() if regions else None
-        return Job.create(colors.method, template, parse(colors.assignments), settings, model, choice)
+        job = Job.create(colors.method, template, parse(colors.assignments), settings, model, choice)
+        if isinstance(job.normalizer, NetworkNormalizer):
+            find_device(job.settings.device)
+        return job
     except StainsvcError as error:
         raise UsageError(str(error)) from error
 

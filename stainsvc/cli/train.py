@@ -27,10 +27,14 @@ def train(
 
     After an interruption, the same command goes on from its last checkpoint.
     """
+    from stainsvc.learning.devices import find_device
+    from stainsvc.learning.trainer import NetworkTrainer
     from stainsvc.training.train import Training
 
     training = Training.create(method, preset, parse(assignments))
     making = Making("train", options)
+    if isinstance(training.trainer, NetworkTrainer):
+        find_device(making.run.device)  # before the labs are read, which can take an hour
     labs = making.source_lab(source), making.target_lab(target)
     with making.destination.checkpoints(training.key(*labs)) as folder:
         with loss_bar() as report:

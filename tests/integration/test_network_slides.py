@@ -10,6 +10,7 @@ from stainsvc.learning.devices import torch_threads
 from stainsvc.methods.contract.scans import SOURCE
 from stainsvc.methods.model import Model
 from stainsvc.slides.synthetic import write_slide
+from tests.command import run
 from tests.networks import tissue, torch, trained, transform_of, unpaired_labs, untrained_unet, with_tiles
 from tests.scans import difference, read_zarr
 
@@ -113,3 +114,12 @@ def test_a_model_without_all_its_weights_is_refused(model, lost):
     weights = {name: array for name, array in model.weights.items() if name != lost}
     with pytest.raises(UsageError, match="Train it again"):
         transform_of(Model(**model.model_dump() | {"weights": weights}))(strip(64))
+
+
+def test_a_missing_device_is_one_line_before_any_slide_is_read(tmp_path, model):
+    model.save(tmp_path / "model")
+    (tmp_path / "damaged.svs").write_bytes(b"never opened")
+    for command in ("normalize . --model model", "train --method staincut --source . --target ."):
+        process = run(*command.split(), "-o", "out", "--device", "cuda:9", cwd=tmp_path)
+        assert (process.returncode, process.stderr.count("\n")) == (2, 1)
+        assert "no device 'cuda:9'" in process.stderr
