@@ -18,16 +18,17 @@ _STAINS = ((0.55, 0.75, 0.37), (0.14, 0.82, 0.55))
 _USUAL, _FADED = 500, 300  # slides, which all runs draw from
 _RUNS, _STEADY = 1000, 150
 _FALLING = "hematoxylin_strength"
+_CASES = (("the same tissue", 1, 192), ("tiny tissues of their own", 10**6, 192), ("tissues of their own", 10**6, 1024))
 
 Values = dict[str, float]
 
 
 def main() -> None:
     random = np.random.RandomState(0)
-    for name, tissues in (("the same tissue", 1), ("tissues of their own", 10**6)):
+    for name, tissues, side in _CASES:
         usual, faded = (
             [
-                _measured(generate_section((192, 192), random.randint(tissues), 0.7), strength, random)
+                _measured(generate_section((side, side), random.randint(tissues), 0.7), strength, random)
                 for _ in range(count)
             ]
             for count, strength in ((_USUAL, 1), (_FADED, 0.85))
