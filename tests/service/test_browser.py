@@ -39,6 +39,7 @@ def served(site):
 def wait_for_viewer(page, title):
     page.get_by_role("heading", name=title, exact=True).wait_for()
     page.locator("#viewer[aria-busy=false]").wait_for()
+    wait_for(lambda: page.evaluate("performance.now()") > 500)  # until then, a decision counts as a double press
 
 
 def green_of(page, side):
@@ -115,6 +116,9 @@ def test_reviewing_by_keyboard(site, picture, browser):
             page.keyboard.press(key)
             wait_for_viewer(page, title)
         assert page.locator(".normalized figcaption").inner_text() == "Preview, not written"
+        page.evaluate("performance.now = () => 100")
+        page.keyboard.press("x")
+        page.evaluate("delete performance.now")
         page.keyboard.press("m")
         page.keyboard.type("a grey scan, x\n")
         for key, title in [("Escape", "held"), ("x", "third")]:

@@ -69,7 +69,7 @@ def show_series(
 @router.post("/labs/alerts/{alert_id}/acknowledge")
 def acknowledge(request: Request, alert_id: int, service: TheService, actor: Submitter, form: Form) -> Response:
     drift.acknowledge_alert(alert_id, service, actor)
-    return redirect(request, form.get("next", "/labs"), "The alert is acknowledged.")
+    return redirect(request, form.get("back", "/labs"), "The alert is acknowledged.")
 
 
 @router.post("/labs/{series_id}/restart")

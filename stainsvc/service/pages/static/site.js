@@ -1,6 +1,7 @@
 // What every page gets: local times, shortcuts, confirmations, and parts that keep themselves up to date.
 
 const REFRESH_MS = 2000;
+const DOUBLE_PRESS_MS = 500;
 const LOCAL = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
 
 function localize(root) {
@@ -57,13 +58,20 @@ function enableForTicked() {
 }
 window.addEventListener("pageshow", enableForTicked);
 
-// A second click while the first is on its way would make the change twice.
+// A second press would make the change twice or, once the next slide is there, decide on that one unseen.
 let isSending = false;
-window.addEventListener("pageshow", () => { isSending = false; });
+window.addEventListener("pageshow", () => {
+  isSending = false;
+  document.querySelector(".working.notice")?.remove();
+});
 document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
-  if (isSending || (question && !confirm(question))) event.preventDefault();
-  else isSending = event.target.method === "post";
+  const { confirm: question, working } = { ...event.target.dataset, ...event.submitter?.dataset };
+  const isTooSoon = event.target.matches(".decision") && performance.now() < DOUBLE_PRESS_MS;
+  if (isSending || isTooSoon || (question && !confirm(question))) return event.preventDefault();
+  isSending = event.target.method === "post";
+  if (!working) return; // what a slow form says meanwhile
+  const note = { className: "note notice working", role: "status", textContent: working };
+  document.body.append(Object.assign(document.createElement("p"), note));
 });
 
 // While a page has an element with data-refresh, each with data-live and an id follows the server.
