@@ -14,7 +14,8 @@ from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import ConflictError, NotFoundError
 from stainsvc.catalog import events, notices
 from stainsvc.catalog.database import Connection, now, storable, take_turn, upsert
-from stainsvc.catalog.places import Location, lab_and_scanner
+from stainsvc.catalog.location import Location
+from stainsvc.catalog.places import lab_and_scanner
 from stainsvc.catalog.tables import jobs, labs, measures, parts, scanners, slides
 
 MAX_ID = 2**63 - 1

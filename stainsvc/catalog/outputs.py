@@ -6,7 +6,7 @@ from sqlalchemy import delete, or_, select
 
 from stainsvc.base.choices import State
 from stainsvc.catalog.database import Connection, upsert
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.tables import jobs, measures, output_names, slides, stagings
 
 

@@ -2,20 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from sqlalchemy import Table, select
 
 from stainsvc.catalog.database import Connection, upsert
 from stainsvc.catalog.tables import labs, roots, scanners
-
-
-class Location(NamedTuple):
-    """A path that means the same on every machine."""
-
-    root: str
-    path: str
-    """Relative, with forward slashes; "." for the root itself."""
 
 
 def register_roots(connection: Connection, paths: Mapping[str, Path]) -> None:

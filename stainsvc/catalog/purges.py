@@ -19,8 +19,8 @@ from stainsvc.catalog import events, jobs, models
 from stainsvc.catalog import tables as t
 from stainsvc.catalog.database import Catalog, Connection, now
 from stainsvc.catalog.jobs import JOB_ROWS, MAX_ID, JobRecord, to_record
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.outputs import OutputName
-from stainsvc.catalog.places import Location
 
 _PURGED = "This named a slide that was purged."
 

@@ -17,7 +17,7 @@ from stainsvc.base.errors import StainsvcError
 from stainsvc.base.version import SOFTWARE
 from stainsvc.catalog import drift, events, jobs, workers
 from stainsvc.catalog.database import Connection, clock, now, storable, upsert
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.tables import measures, parts
 from stainsvc.qc.report import Report
 

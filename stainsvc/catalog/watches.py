@@ -10,7 +10,7 @@ from sqlalchemy import and_, delete, select, update
 from stainsvc.base.choices import State
 from stainsvc.catalog.database import Connection, now, upsert
 from stainsvc.catalog.jobs import JOB_ROWS, JobRecord, change, end, lock, to_record
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.tables import jobs, measures, output_names, slides, watches
 
 MOST_KEYS = 5000  # in one query: SQLite takes 32,766 parameters, and its readers hold up writers

@@ -16,7 +16,7 @@ from stainsvc.methods.template import Template
 def template_named(given: str, home: Path | None, config_file: Path | None) -> Template:
     if not _is_name(given):
         return Template.load(given)
-    from stainsvc.service.shelf import fetch_template
+    from stainsvc.service.template_shelf import fetch_template
 
     with _explained("template", given, "template create"), open_service(home, config_file, None) as service:
         stored, template = fetch_template(service, given)

@@ -27,7 +27,7 @@ def doctor(
     """
     from stainsvc.service.config import load_config
     from stainsvc.service.doctor import examine
-    from stainsvc.service.findings import Finding, Status
+    from stainsvc.service.doctor.findings import Finding, Status
 
     try:
         config = load_config(

@@ -16,7 +16,7 @@ from stainsvc.cli.remote import Priority, Token, Url, Wait, connect, path_for_se
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
-    from stainsvc.service.project_views import Outcome
+    from stainsvc.service.views.projects import Outcome
 
 
 @with_option_groups
@@ -44,7 +44,7 @@ def submit(
 
     Exits with 0 if all were queued, or with --wait published; 1 if any was not; and 2 for wrong usage.
     """
-    from stainsvc.service import project_client
+    from stainsvc.service.client import projects
     from stainsvc.service.config import load_config
 
     if regions:
@@ -59,14 +59,14 @@ def submit(
     images = {entry.id: locator.image(entry) for entry in select.selection().pick(loaded)}
     with connect(config) as client:
         outcomes = []
-        for outcome in project_client.submit_images(client, loaded, list(images.values()), fields, match):
+        for outcome in projects.submit_images(client, loaded, list(images.values()), fields, match):
             _tell(outcome, as_json=as_json and not (wait and outcome.job))
             outcomes.append(outcome)
         failures = sum(outcome.job is None for outcome in outcomes)
         for queued in outcomes if wait else []:
             if queued.job:
                 wait_for(client, client.job(queued.job))
-                found = project_client.outcomes(client, loaded, [images[queued.entry]])
+                found = projects.outcomes(client, loaded, [images[queued.entry]])
                 ended = next((outcome for outcome in found if outcome.job == queued.job), queued)
                 _tell(ended, as_json=as_json)
                 failures += ended.result is None

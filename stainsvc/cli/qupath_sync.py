@@ -103,7 +103,7 @@ def add_and_tell(project: "Project", copies: Sequence["Copy"], objects: ObjectOp
 
 def _from_service(config: "Config", project: "Project", locator: "Locator", *, is_needed: bool) -> list["Copy"]:
     """Nothing if no service is set up. One that is away is only warned of, if there is something else to do."""
-    from stainsvc.service import project_client
+    from stainsvc.service.client import projects
     from stainsvc.service.home import ADDRESS_FILE
 
     if not (config.url or (config.home / ADDRESS_FILE).exists()):
@@ -111,7 +111,7 @@ def _from_service(config: "Config", project: "Project", locator: "Locator", *, i
     images = [locator.image(entry) for entry in project.entries if not (entry.is_ours or entry.shown.problem)]
     try:
         with connect(config) as client:
-            outcomes = list(project_client.outcomes(client, project, images))
+            outcomes = list(projects.outcomes(client, project, images))
     except UnavailableError as error:
         if is_needed:
             raise

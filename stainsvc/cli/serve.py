@@ -47,7 +47,7 @@ def _run(config: "Config") -> None:
     from stainsvc.catalog.sign_ins import LINK_MINUTES
     from stainsvc.service.api.server import address_of, create_server, listen
     from stainsvc.service.context import Service
-    from stainsvc.service.retention import expiring
+    from stainsvc.service.purging.retention import expiring
     from stainsvc.service.serving import first_token, leave_address, make_folders, sign_in_link
     from stainsvc.service.sweeping import SWEEP_SECONDS, sweep
     from stainsvc.service.watching import watching

@@ -163,7 +163,7 @@ def add(
     """Put a template in the catalog, as the next version of NAME. Prints NAME@VERSION."""
     from stainsvc.catalog import templates
     from stainsvc.service.context import local_actor
-    from stainsvc.service.shelf import make_template
+    from stainsvc.service.template_shelf import make_template
 
     templates.check_name(name)
     template, provenance = make_template(inputs, threads)

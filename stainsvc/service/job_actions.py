@@ -7,7 +7,7 @@ from stainsvc.base.errors import UnavailableError
 from stainsvc.catalog import jobs
 from stainsvc.catalog.database import Connection
 from stainsvc.catalog.jobs import JobRecord
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.service.context import Service
 from stainsvc.service.training import TrainingRequest
 from stainsvc.service.views import Job

@@ -8,7 +8,7 @@ from stainsvc.pipeline.job import Job, SlideSettings
 from stainsvc.service.context import Service
 from stainsvc.service.model_shelf import fetch_model
 from stainsvc.service.orders import Order
-from stainsvc.service.shelf import fetch_template
+from stainsvc.service.template_shelf import fetch_template
 
 
 def job_for(service: Service, order: Order, **settings: object) -> Job:

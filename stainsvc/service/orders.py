@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints
 
 from stainsvc.base.records import Record
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.pipeline.job import SlideSettings
 
 Label = Annotated[

@@ -21,9 +21,9 @@ from stainsvc.qupath.project import Entry, Project
 from stainsvc.qupath.uris import uri_of
 from stainsvc.service.context import Service
 from stainsvc.service.model_shelf import fetch_model
-from stainsvc.service.project_views import Outcome
-from stainsvc.service.shelf import fetch_template
 from stainsvc.service.submitting import Submission, slide_in_a_root, submit
+from stainsvc.service.template_shelf import fetch_template
+from stainsvc.service.views.projects import Outcome
 from stainsvc.slides.sources import source_at
 
 _REFERENCE = "qupath:"

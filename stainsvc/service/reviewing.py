@@ -15,7 +15,7 @@ from stainsvc.outputs.provenance import Recipe
 from stainsvc.service.context import Service
 from stainsvc.service.job_actions import change_job, job_view
 from stainsvc.service.orders import Label, Options, Request, Route
-from stainsvc.service.remains import rejected_place, report_at
+from stainsvc.service.purging.remains import rejected_place, report_at
 from stainsvc.service.submitting import check_source, freeze
 from stainsvc.service.tracing import provenance_of
 from stainsvc.service.views import Job

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stainsvc.base.errors import OutsideRootsError, UnavailableError, UsageError
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.service.config import Config
 
 

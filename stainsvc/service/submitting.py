@@ -13,8 +13,8 @@ from stainsvc.base.references import is_reference
 from stainsvc.catalog import jobs, models, promotions, templates
 from stainsvc.catalog.database import storable
 from stainsvc.catalog.jobs import JobRecord, NewJob
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.models import Pair, StoredModel
-from stainsvc.catalog.places import Location
 from stainsvc.catalog.templates import StoredTemplate
 from stainsvc.methods.template import Template
 from stainsvc.pipeline.job import choose_method

@@ -6,7 +6,7 @@ from stainsvc.base.errors import InputError, UsageError
 from stainsvc.catalog import models
 from stainsvc.catalog.database import storable
 from stainsvc.catalog.jobs import NewJob
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.methods.registry import find_method
 from stainsvc.service.context import Service
 from stainsvc.service.model_shelf import Labs

@@ -8,8 +8,9 @@ import pytest
 
 from stainsvc.catalog import workers
 from stainsvc.methods.registry import Plugin
-from stainsvc.service import doctor, host_checks
+from stainsvc.service import doctor
 from stainsvc.service.config import Config
+from stainsvc.service.doctor import host_checks
 from tests.service.operating import command, names_in, records, worker_facts
 from tests.service.servers import free_port
 

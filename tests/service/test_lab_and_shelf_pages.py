@@ -10,7 +10,7 @@ import stainsvc
 from stainsvc.base.errors import OutsideRootsError, StainsvcError
 from stainsvc.catalog import drift
 from stainsvc.methods.template import Template
-from stainsvc.service.shelf import fetch_template
+from stainsvc.service.template_shelf import fetch_template
 from tests.service.browsing import Visitor, chromium, tab
 from tests.service.drifting import add_slides
 from tests.service.modelling import shelve, variant

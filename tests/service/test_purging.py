@@ -18,7 +18,7 @@ from stainsvc.catalog.outputs import OutputName
 from stainsvc.pipeline.reporting import merge_runs
 from stainsvc.service import purging
 from stainsvc.service.purging import purge
-from stainsvc.service.retention import expire
+from stainsvc.service.purging.retention import expire
 from stainsvc.service.submitting import Submission, submit
 from stainsvc.slides.synthetic import write_slide
 from stainsvc_worker import steps

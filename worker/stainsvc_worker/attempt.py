@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from stainsvc.base.errors import StainsvcError
 from stainsvc.catalog import outputs
 from stainsvc.catalog.jobs import JobRecord
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.outputs import StagingFolder
-from stainsvc.catalog.places import Location
 from stainsvc.catalog.queue import Lease
 from stainsvc.service.context import Service
 from stainsvc_worker.pulse import Pulse

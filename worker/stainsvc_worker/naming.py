@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from stainsvc.base.errors import OutputError
 from stainsvc.catalog import outputs
 from stainsvc.catalog.jobs import JobRecord
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.outputs import OutputName
-from stainsvc.catalog.places import Location
 from stainsvc.methods.registry import make_normalizer
 from stainsvc.outputs.formats import WRITERS
 from stainsvc.outputs.provenance import Provenance, Recipe

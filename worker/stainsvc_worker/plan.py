@@ -4,7 +4,7 @@ from pathlib import Path
 
 from stainsvc.base.files import flush_folder, write_flushed
 from stainsvc.base.records import Record
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.color.transform import Transform
 from stainsvc.outputs.pyramid import Chunk
 from stainsvc.pipeline.preparing import Observed, Prepared

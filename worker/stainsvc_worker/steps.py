@@ -16,7 +16,7 @@ from stainsvc.base.files import flush_folder, write_flushed
 from stainsvc.base.staging import publish
 from stainsvc.catalog import outputs, queue
 from stainsvc.catalog.jobs import JobRecord
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.queue import Lease
 from stainsvc.color.transform import Transform
 from stainsvc.methods.tiling import TileTransform

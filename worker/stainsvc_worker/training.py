@@ -13,7 +13,7 @@ from stainsvc.base.staging import publish
 from stainsvc.catalog import models, queue
 from stainsvc.catalog.database import Connection
 from stainsvc.catalog.jobs import JobRecord
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.queue import Lease
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import Model

@@ -10,8 +10,8 @@ from stainsvc.catalog.jobs import MAX_ID
 from stainsvc.qc.control import LIMIT, Chart
 from stainsvc.qc.drift import WATCHED, Watched
 from stainsvc.service.api.parameters import Admin, PagedById, Submitter, TheService, split_page
-from stainsvc.service.drift_views import Alert, Limits, Point, Series
 from stainsvc.service.views import Page
+from stainsvc.service.views.drift import Alert, Limits, Point, Series
 
 router = APIRouter(tags=["drift"], prefix="/drift")
 

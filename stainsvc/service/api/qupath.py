@@ -12,9 +12,9 @@ from stainsvc.qupath.selecting import Selection, one_entry
 from stainsvc.service.api.parameters import Asked, Submitter, TheService
 from stainsvc.service.context import Service
 from stainsvc.service.orders import Label, Order, Priority
-from stainsvc.service.project_views import Outcome
 from stainsvc.service.projects import ServedProject
 from stainsvc.service.views import Page
+from stainsvc.service.views.projects import Outcome
 
 router = APIRouter(prefix="/qupath", tags=["qupath"])
 

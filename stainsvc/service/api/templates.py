@@ -8,8 +8,8 @@ from pydantic import Field
 from stainsvc.catalog import templates
 from stainsvc.catalog.templates import StoredTemplate
 from stainsvc.service.api.parameters import BYTES, Admin, Asked, TheService
-from stainsvc.service.shelf import make_template
 from stainsvc.service.submitting import slide_in_a_root
+from stainsvc.service.template_shelf import make_template
 from stainsvc.service.views import Page
 
 router = APIRouter(tags=["templates"])

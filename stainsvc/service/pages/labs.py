@@ -15,8 +15,8 @@ from stainsvc.qc.pages.plots import strip
 from stainsvc.service.api import drift
 from stainsvc.service.api.drift import AlertQuery
 from stainsvc.service.api.parameters import Admin, PagedById, Submitter, TheService
-from stainsvc.service.drift_views import Alert, Limits, Point, Series
 from stainsvc.service.pages.frame import Form, redirect, render
+from stainsvc.service.views.drift import Alert, Limits, Point, Series
 
 router = APIRouter()
 

@@ -19,7 +19,7 @@ from stainsvc.qc.pages.plots import hex_color, swatch
 from stainsvc.service.api.parameters import TheService
 from stainsvc.service.context import Service
 from stainsvc.service.model_shelf import fetch_model
-from stainsvc.service.shelf import fetch_template
+from stainsvc.service.template_shelf import fetch_template
 
 router = APIRouter()
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import xxhash
 
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.slides.sources import stamp_of
 
 FileState: TypeAlias = tuple[int, int, int]

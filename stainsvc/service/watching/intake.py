@@ -11,7 +11,7 @@ from stainsvc.base.logs import log
 from stainsvc.catalog import jobs, watches
 from stainsvc.catalog.database import storable
 from stainsvc.catalog.jobs import JobRecord, NewJob
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.watches import MOST_KEYS, Known
 from stainsvc.service.config import WatchedFolder
 from stainsvc.service.context import Service

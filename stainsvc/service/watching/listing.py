@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from stainsvc.base.errors import OutsideRootsError
-from stainsvc.catalog.places import Location
+from stainsvc.catalog.location import Location
 from stainsvc.outputs.ownership import is_our_output
 from stainsvc.service.storage import Storage
 from stainsvc.service.watching.found import MISSING, FileState, Found, state_of

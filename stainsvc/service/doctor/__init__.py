@@ -15,16 +15,16 @@ from stainsvc.base.units import counted, format_bytes
 from stainsvc.base.version import SOFTWARE
 from stainsvc.catalog import models, origins, places, promotions, workers
 from stainsvc.catalog.database import Catalog
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.migrating import Schema, require_current, schema_of
 from stainsvc.catalog.models import StoredModel
-from stainsvc.catalog.places import Location
 from stainsvc.learning.devices import require_torch
 from stainsvc.learning.transform import NetworkNormalizer
 from stainsvc.methods.registry import find_method
-from stainsvc.service import host_checks
 from stainsvc.service.broker import Broker
 from stainsvc.service.config import Config
-from stainsvc.service.findings import Finding, Status
+from stainsvc.service.doctor import host_checks
+from stainsvc.service.doctor.findings import Finding, Status
 from stainsvc.service.storage import Storage, output_folders
 from stainsvc.service.tracing import routes_of
 

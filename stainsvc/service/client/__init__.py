@@ -9,8 +9,7 @@ from typing import BinaryIO
 from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import UnavailableError, UsageError
 from stainsvc.base.references import is_reference
-from stainsvc.service.drift_views import Alert, Point, Series
-from stainsvc.service.requesting import Requester
+from stainsvc.service.client.requesting import Requester
 from stainsvc.service.views import (
     MAX_PAGE,
     Event,
@@ -21,6 +20,7 @@ from stainsvc.service.views import (
     Promotion,
     Versioned,
 )
+from stainsvc.service.views.drift import Alert, Point, Series
 
 
 class Client(Requester):

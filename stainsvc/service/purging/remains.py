@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from stainsvc.base.errors import InputError, UnavailableError
 from stainsvc.catalog import purges
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.outputs import OutputName
-from stainsvc.catalog.places import Location
 from stainsvc.catalog.purges import Holdings
 from stainsvc.qc.pages.failures import is_our_page
 from stainsvc.qc.pages.table import is_our_table

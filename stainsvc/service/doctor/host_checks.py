@@ -14,7 +14,7 @@ from stainsvc.base.files import write_flushed
 from stainsvc.base.units import format_bytes
 from stainsvc.methods.registry import AUGMENTERS, list_plugins
 from stainsvc.service.config import Config
-from stainsvc.service.findings import Finding, Status
+from stainsvc.service.doctor.findings import Finding, Status
 from stainsvc.service.home import TOKEN_FILE
 
 LOW_SPACE_BYTES = 10e9  # about five gigapixel slides as Zarr

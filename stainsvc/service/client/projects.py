@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from stainsvc.qupath.locating import Image
 from stainsvc.qupath.project import Project
 from stainsvc.service.client import Client
-from stainsvc.service.project_views import Outcome
 from stainsvc.service.views import Page
+from stainsvc.service.views.projects import Outcome
 
 _AT_ONCE = 100  # entries, of about 1 kB each
 

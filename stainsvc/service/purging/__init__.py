@@ -14,7 +14,7 @@ from stainsvc.catalog import outputs, purges
 from stainsvc.catalog.database import storable
 from stainsvc.catalog.purges import Holdings, PublishingError
 from stainsvc.service.context import Service
-from stainsvc.service.remains import Remains, find_remains
+from stainsvc.service.purging.remains import Remains, find_remains
 from stainsvc.service.sweeping import clear_spent_staging
 from stainsvc.slides.sources import source_at
 
