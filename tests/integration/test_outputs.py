@@ -171,7 +171,7 @@ def test_nothing_that_could_identify_a_patient_reaches_an_output(tmp_path, pictu
 @pytest.mark.parametrize("megapixels", [1, 5])
 def test_parts_rendered_in_any_order_assemble_to_the_same_bytes(tmp_path, picture, format, megapixels):
     write_slide(tmp_path / "wide.svs", np.tile(picture, (2, 4, 1)))
-    source, job = source_at(tmp_path / "wide.svs"), Job.create("macenko", None, None, {"format": format})
+    source, job = source_at(tmp_path / "wide.svs"), Job.create(None, None, None, {"format": format})
     with job.open(source) as slide:
         prepared = prepare(job, source, slide, source.stamp(), "unused", 1)
 
@@ -188,4 +188,4 @@ def test_parts_rendered_in_any_order_assemble_to_the_same_bytes(tmp_path, pictur
             assemble(whole, parts)
     assert len(parts) > 2
     expected = stainsvc.normalize(source.path, tmp_path / "out", format=format).output
-    assert all_bytes(tmp_path / "assembled") == all_bytes(expected)
+    assert list(map(hash, all_bytes(tmp_path / "assembled"))) == list(map(hash, all_bytes(expected)))
