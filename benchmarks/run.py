@@ -15,13 +15,17 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 from PIL import Image
 
 from benchmarks.slides import base_picture, make_slide
+from stainsvc import train
+from stainsvc.base.choices import DEFAULT_METHOD
 from stainsvc.slides.synthetic import write_slide
 
 THREADS = "2"
+OTHER_METHODS = ("ruifrok", "khan", "histogram", "luminosity", "iche")
 WORK = Path(__file__).parent / "work"
 OUT = WORK / "out"
 
@@ -95,7 +99,7 @@ def _checking_seconds():
     return f"{timings['sample'] + timings['fit_and_check'] + timings['pictures']:.2f}"
 
 
-def both_formats(slide, method="macenko"):
+def both_formats(slide, method=DEFAULT_METHOD):
     return {
         f"stainsvc {method}, {format}": ours(slide, "--method", method, "--format", format, "--levels", "halve")
         for format in ("zarr", "tiff")
@@ -109,6 +113,20 @@ def gigapixel(picture, folder, repeats):
         contenders |= both_formats(slide, method)
     contenders["decoding only"] = peer("decode_tiles", slide, THREADS)
     compare(f"1 gigapixel, JPEG, {slide.stat().st_size / 1e6:.0f} MB", 1000, contenders, repeats)
+
+
+def methods(picture, folder, repeats):
+    """The models are from the picture to a darker, bluer copy of it."""
+    slide, labs = make_slide(folder / "1gp.svs", picture, 1), (folder / "lab-a", folder / "lab-b")
+    for lab, powers in zip(labs, (1, np.array([1.3, 1.1, 0.9])), strict=True):
+        lab.mkdir(exist_ok=True)
+        write_slide(lab / "slide.svs", (255 * (picture / 255) ** powers).astype(np.uint8))
+    choices = {name: ("--method", name) for name in (DEFAULT_METHOD, *OTHER_METHODS)}
+    for name in ("transport", "calibration"):
+        train(name, *labs).save(folder / f"{name}.model")
+        choices[name] = "--model", folder / f"{name}.model"
+    as_tiff = "--format", "tiff", "--levels", "halve"
+    compare("1 gigapixel to TIFF", 1000, {name: ours(slide, *how, *as_tiff) for name, how in choices.items()}, repeats)
 
 
 def decoders(picture, folder, repeats):
@@ -139,7 +157,7 @@ def huge(picture, folder, repeats):
 
 
 def main():
-    suites = {suite.__name__: suite for suite in (gigapixel, decoders, small, huge)}
+    suites = {suite.__name__: suite for suite in (gigapixel, methods, decoders, small, huge)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)}; default: all but huge")
     parser.add_argument("--source", type=Path, help="a small real slide to build on, in place of generated tissue")

@@ -102,14 +102,14 @@ def test_a_source_is_never_replaced_not_even_through_a_link(tmp_path, picture, o
 
 
 def test_a_source_that_changes_during_the_run_is_not_published(slide, out):
-    batch = Batch.plan(Job.create("macenko", None, None, {}), find_sources([slide]), out)
+    batch = Batch.plan(Job.create(None, None, None, {}), find_sources([slide]), out)
     (result,) = batch.run(lambda pixels: os.utime(slide, (1, 1)))
     assert isinstance(result.error, InputError)
     assert list(out.iterdir()) == []
 
 
 def test_of_two_runs_of_one_slide_the_first_to_finish_wins(slide, out):
-    late = Batch.plan(Job.create("macenko", None, None, {}), find_sources([slide]), out)
+    late = Batch.plan(Job.create(None, None, None, {}), find_sources([slide]), out)
     stainsvc.normalize(slide, out)
     before = snapshot(out)
     assert [result.skipped for result in late.run()] == [True]
