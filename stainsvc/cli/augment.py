@@ -11,7 +11,7 @@ from stainsvc.base.errors import InputError, UsageError
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import ColorOptions, Inputs, LocalOptions, SlideOptions, parse
-from stainsvc.cli.remote import Priority, Token, Url, Wait
+from stainsvc.cli.remote import Priority, ServiceOptions, Token, Url, Wait
 from stainsvc.cli.terminal import progress_bar, say
 
 if TYPE_CHECKING:
@@ -84,14 +84,9 @@ def augment(
     if queue:
         typed = [f"{key}={','.join(map(str, _items(value)))}" for key, value in (options | own).items()]
         variants = [ColorOptions("augment", assignments=[*typed, f"variant={each + 1}"]) for each in range(count)]
-        service = {
-            "priority": priority,
-            "url": url,
-            "token": token,
-            "home": local.home,
-            "config_file": local.config_file,
-        }
-        status |= _submit(inputs, variants, slide_options, service | {"wait": wait, "as_json": as_json})
+        remote = ServiceOptions(url, token, local.home, local.config_file)
+        rest = {"priority": priority, "wait": wait, "as_json": as_json, "remote": remote}
+        status |= _submit(inputs, variants, slide_options, rest)
     raise typer.Exit(status)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stainsvc.base.errors import StainsvcError, UsageError
 from stainsvc.base.references import is_reference
-from stainsvc.cli.connecting import open_service
+from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.terminal import say
 from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
@@ -18,7 +18,7 @@ def template_named(given: str, home: Path | None, config_file: Path | None) -> T
         return Template.load(given)
     from stainsvc.service.template_shelf import fetch_template
 
-    with _explained("template", given, "template create"), open_service(home, config_file, None) as service:
+    with _explained("template", given, "template create"), CatalogOptions(home, config_file).open() as service:
         stored, template = fetch_template(service, given)
     say(f"Template: {stored.reference}, from the catalog")
     return template
@@ -29,7 +29,7 @@ def model_named(given: str, home: Path | None, config_file: Path | None) -> Mode
         return Model.load(given)
     from stainsvc.service.model_shelf import fetch_model
 
-    with _explained("model", given, "train"), open_service(home, config_file, None) as service:
+    with _explained("model", given, "train"), CatalogOptions(home, config_file).open() as service:
         stored, model = fetch_model(service, given)
     say(f"Model: {stored.reference}, from the catalog")
     return model
@@ -42,7 +42,7 @@ def store_scores(
     from stainsvc.service.context import local_actor
     from stainsvc.service.model_shelf import add_scores
 
-    with open_service(home, config_file, None) as service:
+    with CatalogOptions(home, config_file).open() as service:
         say(f"Scores are stored with {', '.join(add_scores(service, model.digest, dataset, scores, local_actor()))}.")
 
 

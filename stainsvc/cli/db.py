@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Typer
 
 from stainsvc.base.units import format_bytes
+from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.facts import print_facts
-from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
+from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import AsJson
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -18,13 +20,12 @@ app = Typer(no_args_is_help=True, help="The catalog's database: status, upgrade 
 
 
 @app.command()
-def status(
-    home: Home = None, config_file: ConfigFile = None, database_url: DatabaseUrl = None, as_json: AsJson = False
-) -> None:
+@with_option_groups
+def status(as_json: AsJson = False, *, where: CatalogOptions) -> None:
     """Show the catalog's version. Exits with 1 unless this release can use it as it is."""
     from stainsvc.catalog import migrating
 
-    with _opened(home, config_file, database_url) as catalog:
+    with _opened(where) as catalog:
         facts = {
             "catalog": str(catalog),
             "schema": migrating.schema_of(catalog).name.lower(),
@@ -36,7 +37,8 @@ def status(
 
 
 @app.command()
-def upgrade(home: Home = None, config_file: ConfigFile = None, database_url: DatabaseUrl = None) -> None:
+@with_option_groups
+def upgrade(*, where: CatalogOptions) -> None:
     """Bring the catalog up to this release, or create it. Stop the server and the workers first.
 
     A SQLite catalog is first copied to a file beside it. Back PostgreSQL up with `stainsvc db backup`.
@@ -45,7 +47,7 @@ def upgrade(home: Home = None, config_file: ConfigFile = None, database_url: Dat
     from stainsvc.catalog.backups import back_up
     from stainsvc.catalog.database import now
 
-    with _opened(home, config_file, database_url) as catalog:
+    with _opened(where) as catalog:
         schema = migrating.schema_of(catalog)
         if schema is migrating.Schema.CURRENT:
             say(f"{catalog} is up to date.")
@@ -59,26 +61,23 @@ def upgrade(home: Home = None, config_file: ConfigFile = None, database_url: Dat
 
 
 @app.command()
+@with_option_groups
 def backup(
-    file: Annotated[Path, Argument(metavar="FILE", help="A new file.", readable=False)],
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
+    file: Annotated[Path, Argument(metavar="FILE", help="A new file.", readable=False)], *, where: CatalogOptions
 ) -> None:
     """Copy the catalog, which may be in use. PostgreSQL needs pg_dump."""
     from stainsvc.catalog import migrating
     from stainsvc.catalog.backups import back_up
 
-    with _opened(home, config_file, database_url) as catalog:
+    with _opened(where) as catalog:
         if migrating.schema_of(catalog) is not migrating.Schema.OLDER:
             migrating.require_current(catalog, create=False)
         back_up(catalog, file)
         say(f"{file}: {format_bytes(file.stat().st_size)}, from {catalog}")
 
 
-def _opened(home: Path | None, config_file: Path | None, database_url: str | None) -> "closing[Catalog]":
+def _opened(where: CatalogOptions) -> "closing[Catalog]":
     """Not as a Service, which refuses an older catalog."""
     from stainsvc.catalog.database import Catalog
-    from stainsvc.service.config import load_config
 
-    return closing(Catalog(load_config(config_file, home=home, database_url=database_url).catalog_url))
+    return closing(Catalog(where.config().catalog_url))

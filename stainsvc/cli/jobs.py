@@ -1,6 +1,7 @@
 """`stainsvc jobs`."""
 
 import sys
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,8 +11,9 @@ from typer import Argument, Context, Option
 
 from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import UsageError
-from stainsvc.cli.options import AsJson, ConfigFile, Home
-from stainsvc.cli.remote import Token, Url, connect, path_for_server
+from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import AsJson
+from stainsvc.cli.remote import ServiceOptions, connect, path_for_server
 from stainsvc.cli.terminal import printable, say
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ _Until = Annotated[str | None, Option(metavar="DATE", help="Before this.")]
 
 
 @app.callback(invoke_without_command=True)
+@with_option_groups
 def jobs(
     context: Context,
     state: Annotated[State | None, Option(help="Only those in this state.")] = None,
@@ -39,10 +42,8 @@ def jobs(
     until: _Until = None,
     limit: Annotated[int, Option(metavar="N", min=1, max=10**9, help="At most so many.")] = 50,
     as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
+    *,
+    remote: ServiceOptions,
 ) -> None:
     """List a running service's jobs, newest first, or act on one."""
     if context.invoked_subcommand:
@@ -51,7 +52,7 @@ def jobs(
         return
     wanted: dict[str, Any] = {"state": state, "verdict": verdict, "review": review, "lab": lab, "reference": reference}
     wanted |= {"slide": slide and path_for_server(slide), "since": since, "until": until}
-    found = _client(context).jobs(**wanted, page_size=limit + 1)
+    found = _client(context, remote).jobs(**wanted, page_size=limit + 1)
     shown = 0
     for job in islice(found, limit):
         _print(job, as_json=as_json)
@@ -63,17 +64,10 @@ def jobs(
 
 
 @app.command()
-def show(
-    context: Context,
-    job_id: _Id,
-    as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
-) -> None:
+@with_option_groups
+def show(context: Context, job_id: _Id, as_json: AsJson = False, *, remote: ServiceOptions) -> None:
     """Show a job, and what happened to it."""
-    client = _client(context)
+    client = _client(context, remote)
     job = client.job(job_id)
     if as_json:
         return _print(job, as_json=True)
@@ -93,16 +87,9 @@ def show(
 
 def _add_action(name: str, summary: str) -> None:
     @app.command(name, help=summary)
-    def act(
-        context: Context,
-        job_id: _Id,
-        as_json: AsJson = False,
-        url: Url = None,
-        token: Token = None,
-        home: Home = None,
-        config_file: ConfigFile = None,
-    ) -> None:
-        _print(getattr(_client(context), name)(job_id), as_json=as_json)
+    @with_option_groups
+    def act(context: Context, job_id: _Id, as_json: AsJson = False, *, remote: ServiceOptions) -> None:
+        _print(getattr(_client(context, remote), name)(job_id), as_json=as_json)
 
 
 _add_action("cancel", "Stop a job that is queued or running.")
@@ -113,42 +100,34 @@ _add_action("reject", "Reject a job that waits for a review. A published result 
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # so that N may be negative
+@with_option_groups
 def priority(
     context: Context,
     job_id: _Id,
     value: Annotated[int, Argument(metavar="N")],
     as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
+    *,
+    remote: ServiceOptions,
 ) -> None:
     """Set a job's priority, from -1000 to 1000. Higher goes first."""
-    _print(_client(context).set_priority(job_id, value), as_json=as_json)
+    _print(_client(context, remote).set_priority(job_id, value), as_json=as_json)
 
 
 @app.command()
+@with_option_groups
 def measures(
-    context: Context,
-    lab: _Lab = None,
-    since: _Since = None,
-    until: _Until = None,
-    url: Url = None,
-    token: Token = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
+    context: Context, lab: _Lab = None, since: _Since = None, until: _Until = None, *, remote: ServiceOptions
 ) -> None:
     """Print the jobs' QC measures as CSV."""
-    _client(context).export_measures(sys.stdout.buffer, lab=lab, since=since, until=until)
+    _client(context, remote).export_measures(sys.stdout.buffer, lab=lab, since=since, until=until)
 
 
-def _client(context: Context) -> "Client":
+def _client(context: Context, remote: ServiceOptions) -> "Client":
     """From the options that find the service, whether they came before the subcommand or after it."""
-    from stainsvc.service.config import load_config
 
     outer = context.parent.params if context.parent else {}
-    given = {name: context.params[name] or outer.get(name) for name in ("url", "token", "home", "config_file")}
-    return context.with_resource(connect(load_config(given.pop("config_file"), **given)))
+    given: dict[str, Any] = {name: value or outer.get(name) for name, value in asdict(remote).items()}
+    return context.with_resource(connect(ServiceOptions(**given).config()))
 
 
 def _print(job: "Job", *, as_json: bool) -> None:

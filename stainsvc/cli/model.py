@@ -7,10 +7,11 @@ import typer
 from typer import Argument, Option, Typer
 
 from stainsvc.base.choices import State, Verdict
-from stainsvc.cli.connecting import open_service
-from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
+from stainsvc.cli.connecting import CatalogOptions
+from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import parse
-from stainsvc.cli.remote import Priority, Token, Url, Wait, connect, path_for_server, wait_for
+from stainsvc.cli.remote import Priority, ServiceOptions, Wait, connect, path_for_server, wait_for
 from stainsvc.cli.terminal import printable, say
 from stainsvc.cli.versions import Reference, add_catalog_commands
 
@@ -28,14 +29,14 @@ _TargetLab = Annotated[str | None, _TARGET_LAB]
 
 
 @app.command()
+@with_option_groups
 def add(
     name: _Name,
     file: Annotated[Path, Argument(metavar="FILE", help="From `stainsvc train`.", readable=False)],
     source_lab: _SourceLab = None,
     target_lab: _TargetLab = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
+    *,
+    where: CatalogOptions,
 ) -> None:
     """Put a model in the catalog, as the next version of NAME. Prints NAME@VERSION."""
     from stainsvc.catalog import models
@@ -44,7 +45,7 @@ def add(
 
     models.versions.check_name(name)
     pair, (model, content) = _pair(source_lab, target_lab), read_model(file)
-    with open_service(home, config_file, database_url, create=True) as service, service.catalog.writing() as connection:
+    with where.open(create=True) as service, service.catalog.writing() as connection:
         stored = models.add(connection, name, model, content, pair, {}, local_actor())
     if stored.gate_problem:
         say(f"warning: {stored.reference} {stored.gate_problem}, so it cannot become current.")
@@ -55,55 +56,44 @@ add_catalog_commands(app, "model")
 
 
 @app.command()
+@with_option_groups
 def promote(
-    reference: Reference,
-    source_lab: _SourceLab = None,
-    target_lab: _TargetLab = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
+    reference: Reference, source_lab: _SourceLab = None, target_lab: _TargetLab = None, *, where: CatalogOptions
 ) -> None:
     """Make a model current for two labs: by default, those that it was added with. It must have passed its gate."""
     from stainsvc.catalog import promotions
     from stainsvc.service.context import local_actor
 
-    with open_service(home, config_file, database_url) as service, service.catalog.writing() as connection:
+    with where.open() as service, service.catalog.writing() as connection:
         change = promotions.promote(connection, reference, _pair(source_lab, target_lab), local_actor())
     _say_current(change)
 
 
 @app.command()
+@with_option_groups
 def rollback(
-    source_lab: Annotated[str, _SOURCE_LAB],
-    target_lab: Annotated[str, _TARGET_LAB],
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
+    source_lab: Annotated[str, _SOURCE_LAB], target_lab: Annotated[str, _TARGET_LAB], *, where: CatalogOptions
 ) -> None:
     """Go back to the model that was current before, or to none. Jobs that are queued keep theirs."""
     from stainsvc.catalog import promotions
     from stainsvc.catalog.models import Pair
     from stainsvc.service.context import local_actor
 
-    with open_service(home, config_file, database_url) as service, service.catalog.writing() as connection:
+    with where.open() as service, service.catalog.writing() as connection:
         change = promotions.roll_back(connection, Pair(source_lab, target_lab), local_actor())
     _say_current(change)
 
 
 @app.command()
+@with_option_groups
 def history(
-    source_lab: _SourceLab = None,
-    target_lab: _TargetLab = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
-    as_json: AsJson = False,
+    source_lab: _SourceLab = None, target_lab: _TargetLab = None, as_json: AsJson = False, *, where: CatalogOptions
 ) -> None:
     """Show who promoted and rolled back which models, oldest first."""
     from stainsvc.catalog import promotions
     from stainsvc.service.views import Promotion
 
-    with open_service(home, config_file, database_url) as service, service.catalog.reading() as connection:
+    with where.open() as service, service.catalog.reading() as connection:
         changes = promotions.history(connection, source_lab, target_lab)
     if not changes:
         say("No such model has been promoted.")
@@ -114,6 +104,7 @@ def history(
 
 
 @app.command()
+@with_option_groups
 def train(
     name: _Name,
     method: Annotated[str, Option(metavar="M", help="See `stainsvc plugins`.")],
@@ -128,20 +119,17 @@ def train(
     priority: Priority = 0,
     wait: Wait = False,
     as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
+    *,
+    remote: ServiceOptions,
 ) -> None:
     """Have a running service train the next version of NAME. `stainsvc train` does it here, to a file.
 
     With --wait, it prints NAME@VERSION, and exits with 1 unless the model passed its gate.
     """
-    from stainsvc.service.config import load_config
 
     fields: dict[str, object] = {"preset": preset, "options": parse(assignments), "priority": priority}
     fields |= {"source_mpp": source_mpp, "target_mpp": target_mpp, "source_lab": source_lab, "target_lab": target_lab}
-    with connect(load_config(config_file, home=home, url=url, token=token)) as client:
+    with connect(remote.config()) as client:
         job = client.train(name, method, path_for_server(source), path_for_server(target), **fields)
         say(f"{job.state}: job {job.id}: training {name}")
         if wait:

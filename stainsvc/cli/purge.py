@@ -9,24 +9,25 @@ from typer import Argument, Option
 
 from stainsvc.base.errors import UsageError
 from stainsvc.base.units import counted
-from stainsvc.cli.connecting import open_service
-from stainsvc.cli.options import ConfigFile, DatabaseUrl, Home, Roots
+from stainsvc.cli.connecting import CatalogOptions
+from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import Roots
 from stainsvc.cli.terminal import say
 
 
+@with_option_groups
 def purge(
     slide: Annotated[str, Argument(metavar="SLIDE", help="Its path, even if the file is gone, or its catalog id.")],
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
     roots: Roots = None,
+    *,
+    where: CatalogOptions,
 ) -> None:
     """Remove a slide's outputs and reports, and its name from the catalog. Never the slide itself."""
     from stainsvc.service import purging
     from stainsvc.service.context import local_actor
 
-    with open_service(home, config_file, database_url, roots=roots) as service:
+    with where.open(roots=roots) as service:
         is_id = slide.isascii() and slide.isdigit() and len(slide) < 20 and not Path(slide).exists()
         slide_id = int(slide) if is_id else purging.find_slide(service, Path(slide))
         held, remains = purging.preview(service, slide_id)

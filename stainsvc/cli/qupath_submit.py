@@ -9,10 +9,10 @@ from typer import Option
 from stainsvc.base.errors import UsageError
 from stainsvc.base.references import is_reference
 from stainsvc.cli.grouping import with_option_groups
-from stainsvc.cli.options import AsJson, ConfigFile, Home
+from stainsvc.cli.options import AsJson
 from stainsvc.cli.qupath_options import Maps, ProjectPath, SelectOptions, TemplateFrom, image_to_match, open_project
 from stainsvc.cli.recipe_options import ColorOptions, SlideOptions, parse
-from stainsvc.cli.remote import Priority, Token, Url, Wait, connect, path_for_server, wait_for
+from stainsvc.cli.remote import Priority, ServiceOptions, Wait, connect, path_for_server, wait_for
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -35,21 +35,18 @@ def submit(
     ] = None,
     wait: Wait = False,
     as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
+    *,
+    remote: ServiceOptions,
 ) -> None:
     """Queue a project's images with a running service. `sync`, or the script in QuPath, adds the results.
 
     Exits with 0 if all were queued, or with --wait published; 1 if any was not; and 2 for wrong usage.
     """
     from stainsvc.service.client import projects
-    from stainsvc.service.config import load_config
 
     if regions:
         raise UsageError("Queued jobs cannot fit on annotations. Use --regions with `stainsvc qupath normalize`.")
-    config = load_config(config_file, home=home, url=url, token=token)
+    config = remote.config()
     loaded, locator = open_project(project, maps, config)
     fields: dict[str, object] = {"method": colors.method, "options": parse(colors.assignments)}
     for field, given in (("template", colors.template), ("model", colors.model)):

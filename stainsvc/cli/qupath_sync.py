@@ -9,9 +9,9 @@ from typer import Option
 from stainsvc.base.errors import UnavailableError, UsageError
 from stainsvc.base.units import counted
 from stainsvc.cli.grouping import with_option_groups
-from stainsvc.cli.options import AsJson, ConfigFile, Home
+from stainsvc.cli.options import AsJson
 from stainsvc.cli.qupath_options import Maps, ObjectOptions, ProjectPath, SelectOptions, open_project
-from stainsvc.cli.remote import Token, Url, connect
+from stainsvc.cli.remote import ServiceOptions, connect
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -35,23 +35,20 @@ def sync(
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be added.")] = False,
     maps: Maps = None,
     as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
+    *,
+    remote: ServiceOptions,
 ) -> None:
     """Add finished results to a closed project, and restore those that an open QuPath window erased."""
     from stainsvc.qupath import through_paquo
     from stainsvc.qupath.copies import not_yet_in
     from stainsvc.qupath.history import History
     from stainsvc.qupath.notes import noted_results
-    from stainsvc.service.config import load_config
 
     if out and not out.is_dir():
         raise UsageError(f"{out} is not a folder. Give the output folder of `stainsvc qupath normalize`.")
     if objects.paquo:
         through_paquo.check_available()
-    config = load_config(config_file, home=home, url=url, token=token)
+    config = remote.config()
     loaded, locator = open_project(project, maps, config)
     noted = list(noted_results(loaded, [loaded.folder, *([out] if out else [])]))
     history = History.of(loaded)

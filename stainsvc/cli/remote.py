@@ -1,11 +1,13 @@
 """What the commands that use the HTTP API share."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from stainsvc.cli.options import ConfigFile, Home
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -20,6 +22,19 @@ Token = Annotated[
 ]
 Priority = Annotated[int, Option(metavar="N", help="From -1000 to 1000. Higher goes first.")]
 Wait = Annotated[bool, Option("--wait", help="Until it has all ended, even across a restart of the server.")]
+
+
+@dataclass(frozen=True)
+class ServiceOptions:
+    url: Url = None
+    token: Token = None
+    home: Home = None
+    config_file: ConfigFile = None
+
+    def config(self) -> "Config":
+        from stainsvc.service.config import load_config
+
+        return load_config(self.config_file, home=self.home, url=self.url, token=self.token)
 
 
 def connect(config: "Config") -> "Client":

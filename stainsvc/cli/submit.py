@@ -11,9 +11,9 @@ from stainsvc.base.choices import State
 from stainsvc.base.errors import AccessError, NotFoundError, PluginError, StainsvcError, UnavailableError, UsageError
 from stainsvc.base.references import is_reference
 from stainsvc.cli.grouping import with_option_groups
-from stainsvc.cli.options import AsJson, ConfigFile, Home
+from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import ColorOptions, Inputs, SlideOptions, parse
-from stainsvc.cli.remote import Priority, Token, Url, Wait, connect, path_for_server, wait_for
+from stainsvc.cli.remote import Priority, ServiceOptions, Wait, connect, path_for_server, wait_for
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -38,16 +38,13 @@ def submit(
     remake: Annotated[bool, Option("--remake", help="Go ahead with slides whose results were purged.")] = False,
     wait: Wait = False,
     as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
+    *,
+    remote: ServiceOptions,
 ) -> None:
     """Queue slides with a running service.
 
     Exits with 0 if all were queued, or with --wait published; 1 if any was not; and 2 for wrong usage.
     """
-    from stainsvc.service.config import load_config
     from stainsvc.service.submitting import Submission
     from stainsvc.slides.sources import find_sources
 
@@ -58,7 +55,7 @@ def submit(
     fields |= slide_options.settings()
     fields |= {"priority": priority, "lab": lab, "scanner": scanner, "reference": reference, "remake": remake}
     Submission.from_user("submit", fields | {"slide": "any"})
-    config = load_config(config_file, home=home, url=url, token=token)
+    config = remote.config()
     slides = [path_for_server(source.path) for source in find_sources(inputs, skip=config.output_folder)]
     with connect(config) as client:
         jobs = []

@@ -8,9 +8,9 @@ from typer import Argument, Option, Typer
 
 from stainsvc.base.errors import InputError, OutputError, UsageError
 from stainsvc.base.files import needs_overwrite, stored_at, write_atomically
-from stainsvc.cli.connecting import open_service
+from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.grouping import with_option_groups
-from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
+from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import Assignments, ColorOptions, Inputs, LocalOptions, RegionOptions, local_job
 from stainsvc.cli.terminal import printable, say
 from stainsvc.cli.versions import add_catalog_commands
@@ -150,15 +150,15 @@ def preview(
 
 
 @app.command()
+@with_option_groups
 def add(
     name: Annotated[str, Argument(metavar="NAME", help="Letters, digits, '_' and '-'.")],
     inputs: Annotated[
         list[Path], Argument(metavar="INPUT...", help="Slides, images or folders of them, or one template file.")
     ],
     threads: _Threads = None,
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
+    *,
+    where: CatalogOptions,
 ) -> None:
     """Put a template in the catalog, as the next version of NAME. Prints NAME@VERSION."""
     from stainsvc.catalog import templates
@@ -167,7 +167,7 @@ def add(
 
     templates.check_name(name)
     template, provenance = make_template(inputs, threads)
-    with open_service(home, config_file, database_url, create=True) as service, service.catalog.writing() as connection:
+    with where.open(create=True) as service, service.catalog.writing() as connection:
         stored = templates.add(connection, name, template, provenance, local_actor())
     print(stored.reference)
 

@@ -6,23 +6,24 @@ from typing import Annotated
 from typer import Argument
 
 from stainsvc.base.errors import NotFoundError
-from stainsvc.cli.connecting import open_service
+from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.facts import print_facts
-from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
+from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import AsJson
 
 
+@with_option_groups
 def trace(
     output: Annotated[Path, Argument(metavar="OUTPUT", help="A result, under any name.", readable=False)],
-    home: Home = None,
-    config_file: ConfigFile = None,
-    database_url: DatabaseUrl = None,
     as_json: AsJson = False,
+    *,
+    where: CatalogOptions,
 ) -> None:
     """Show the job, slide, template or model, software, people and workers behind an output."""
     from stainsvc.service import tracing
 
     provenance = tracing.read_output(output)
-    with open_service(home, config_file, database_url) as service:
+    with where.open() as service:
         origins = tracing.trace(service, provenance)
         if not origins:
             remedy = "It may be from `stainsvc normalize` or another service; `stainsvc inspect` shows its recipe."

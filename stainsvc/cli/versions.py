@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from stainsvc.cli.connecting import open_service
+from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.facts import print_facts
-from stainsvc.cli.options import AsJson, ConfigFile, DatabaseUrl, Home
+from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import AsJson
 from stainsvc.cli.terminal import printable, say
 
 if TYPE_CHECKING:
@@ -23,11 +24,10 @@ def add_catalog_commands(app: Typer, kind: Literal["template", "model"]) -> None
         return SHELVES[kind]
 
     @app.command("list", help=f"List every version of the catalog's {kind}s.")
-    def list_all(
-        home: Home = None, config_file: ConfigFile = None, database_url: DatabaseUrl = None, as_json: AsJson = False
-    ) -> None:
+    @with_option_groups
+    def list_all(as_json: AsJson = False, *, where: CatalogOptions) -> None:
         shelf = the_shelf()
-        with open_service(home, config_file, database_url) as service, service.catalog.reading() as connection:
+        with where.open() as service, service.catalog.reading() as connection:
             found = [(stored, shelf.summary(connection, stored)) for stored in shelf.versions.where(connection)]
         if not found:
             say(f"The catalog has no {kind}s. Add one with `stainsvc {kind} add`.")
@@ -40,32 +40,27 @@ def add_catalog_commands(app: Typer, kind: Literal["template", "model"]) -> None
                 print(printable("  ".join(cells + shelf.cells(facts) + (["retired"] if stored.retired_at else []))))
 
     @app.command(help=f"Show all that the catalog knows of a {kind}.")
-    def show(
-        reference: Reference,
-        home: Home = None,
-        config_file: ConfigFile = None,
-        database_url: DatabaseUrl = None,
-        as_json: AsJson = False,
-    ) -> None:
+    @with_option_groups
+    def show(reference: Reference, as_json: AsJson = False, *, where: CatalogOptions) -> None:
         shelf = the_shelf()
-        with open_service(home, config_file, database_url) as service, service.catalog.reading() as connection:
+        with where.open() as service, service.catalog.reading() as connection:
             facts = shelf.details(connection, shelf.versions.find(connection, reference, retired_too=True))
         print_facts(facts if as_json else shelf.for_people(facts), as_json=as_json)
 
     @app.command(help=f"Write one of the catalog's {kind}s to a file.")
+    @with_option_groups
     def export(
         reference: Reference,
         out: Annotated[Path, Option("--out", "-o", metavar="FILE", help=f"The {kind} file to write.")],
         overwrite: Annotated[bool, Option("--overwrite", help=f"Replace an existing {kind}.")] = False,
-        home: Home = None,
-        config_file: ConfigFile = None,
-        database_url: DatabaseUrl = None,
+        *,
+        where: CatalogOptions,
     ) -> None:
         from stainsvc.base.files import needs_overwrite, stored_at, write_atomically
 
         shelf = the_shelf()
         existing = stored_at(out, kind, shelf.digest_of_file)
-        with open_service(home, config_file, database_url) as service:
+        with where.open() as service:
             with service.catalog.reading() as connection:
                 stored = shelf.versions.find(connection, reference, retired_too=True)
             if existing not in (None, stored.digest) and not overwrite:
@@ -74,17 +69,17 @@ def add_catalog_commands(app: Typer, kind: Literal["template", "model"]) -> None
         say(f"{out}: {kind} {stored.reference}, {stored.digest[:12]}")
 
     @app.command()
+    @with_option_groups
     def retire(
         reference: Annotated[str, Argument(metavar="NAME[@VERSION]", help="A name will do if one version is in use.")],
-        home: Home = None,
-        config_file: ConfigFile = None,
-        database_url: DatabaseUrl = None,
+        *,
+        where: CatalogOptions,
     ) -> None:
         """Bar a version from new jobs. It stays in the catalog, for tracing and export."""
         from stainsvc.service.context import local_actor
 
         shelf = the_shelf()
-        with open_service(home, config_file, database_url) as service, service.catalog.writing() as connection:
+        with where.open() as service, service.catalog.writing() as connection:
             stored = shelf.versions.find_to_retire(connection, reference)
             shelf.retire(connection, stored, local_actor())
             meant = shelf.versions.find(connection, stored.name, retired_too=True)
