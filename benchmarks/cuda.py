@@ -25,7 +25,7 @@ from stainsvc.slides.synthetic import generate_section, write_slide
 from stainsvc.training.train import Training
 
 ROOT = Path(__file__).parents[1]
-TESTS = sorted(ROOT.glob("tests/*/test_*cuda.py"))
+TESTS = [path for path in sorted(ROOT.glob("tests/*/test_*.py")) if "mark.cuda" in path.read_text(encoding="utf-8")]
 MODELS = {"quick": ("quick", {})} | {name: ("paper", {"generator": name}) for name in ("4B", "6B", "8B")}
 
 

@@ -90,7 +90,7 @@ def _ridges(cells: Floats, least_contrast: float, directions: int) -> Mask:
         down, right = math.sin(angle), math.cos(angle)
         across = abs(round(_FLANK * right) * width - round(_FLANK * down))
         reaches = [2**power / max(down, abs(right)) for power in range(int(math.log2(_LENGTH)))]
-        hops = [round(reach * down) * width + round(reach * right) for reach in reaches]
+        hops = [abs(round(reach * down) * width + round(reach * right)) for reach in reaches]  # a slice looks forward
         count = (shown[across:] & shown[:-across]).astype(np.float32)
         step = color[:, across:] - color[:, :-across]
         step *= count / np.maximum(1, np.sqrt(_dot(step, step)) / _MOST_CONTRAST)

@@ -6,6 +6,7 @@ import tifffile
 
 import stainsvc
 from stainsvc.base.arrays import to_levels
+from stainsvc.slides.labels import Label
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import open_slide
 from stainsvc.slides.synthetic import generate_section, write_slide
@@ -165,3 +166,20 @@ def test_a_white_rim_is_not_taken_for_the_glass_of_a_picture_that_shows_only_gap
     rgb[:14], rgb[:, -14:] = 255, 255
     assert difference(sample_of(rgb).glass, LAB_B["glass"]).max() < 2
     assert max(sample_of(real("pairs/mitos14/case04_hamamatsu.png")).glass) < 240
+
+
+@pytest.mark.parametrize("degrees", range(5, 180, 22))
+def test_a_thin_stroke_in_the_tissues_hues_is_left_out_in_any_direction(all_tissue, degrees):
+    y, x = np.indices(all_tissue.shape[:2]) - 350
+    angle = np.radians(degrees)
+    inked = np.abs(y * np.cos(angle) - x * np.sin(angle)) < 7
+    rgb = np.where(inked[..., np.newaxis], to_levels(0.4 * all_tissue + 0.6 * np.array([60, 50, 130])), all_tissue)
+    marks = sample_of(rgb).overview.marks
+    used = marks[marks[:, 0] == Label.TISSUE]
+    columns, rows = np.minimum((700 * (used[:, 1:3] + used[:, 3:] / 2)).astype(int), 699).T
+    assert inked[rows, columns].mean() < 0.15 * inked.mean()
+
+
+@pytest.fixture(scope="module")
+def all_tissue():
+    return scan(generate_section((700, 700), seed=5, tissue_share=1), LAB_A)
