@@ -17,7 +17,7 @@ import numpy as np
 import simplejpeg
 import tifffile
 
-from stainsvc.base.arrays import Pixels, packed, unpacked
+from stainsvc.base.arrays import Pixels, packed, unpacked, without_alpha
 from stainsvc.base.version import SOFTWARE
 from stainsvc.outputs.pyramid import Chunk
 from stainsvc.outputs.writer import EncodedTile, OutputInfo, Writer
@@ -82,7 +82,7 @@ class TiffWriter(Writer):
 
     def _encode(self, rgba: Pixels) -> bytes:
         if self._info.quality is None:
-            differences = imagecodecs.delta_encode(np.ascontiguousarray(rgba[..., :3]), axis=1)
+            differences = imagecodecs.delta_encode(without_alpha(rgba), axis=1)
             return bytes(imagecodecs.deflate_encode(differences, 1))
         chroma = "420" if self._subsample else "444"
         data: bytes = simplejpeg.encode_jpeg(rgba, self._info.quality, "RGBX", chroma)

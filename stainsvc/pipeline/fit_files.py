@@ -23,7 +23,7 @@ from stainsvc.base.threads import ordered_map
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.lookup import evaluate
 from stainsvc.pipeline.job import Job
-from stainsvc.pipeline.planning import comparable_name
+from stainsvc.pipeline.planning import OVERWRITE_REMEDY, Namesakes
 from stainsvc.pipeline.preparing import check_unchanged, prepare
 from stainsvc.pipeline.result import Result
 from stainsvc.pipeline.steps import explain
@@ -33,20 +33,15 @@ SUFFIX = ".fit.npz"
 FORMAT_VERSION = 1
 
 _LARGEST_RECORD = 4_000_000  # bytes
-_OVERWRITE = "Choose another output folder, or use --overwrite."
 
 
 def save_fits(job: Job, sources: Sequence[Source], out_dir: Path) -> Iterator[Result]:
     """In order. A held slide's file has its verdict but no table, and its result no output."""
-    namesakes: dict[str, list[Source]] = {}
-    for source in sources:
-        namesakes.setdefault(comparable_name(source), []).append(source)
+    namesakes = Namesakes(sources)
     for source in sources:
         started, path = time.perf_counter(), out_dir / f"{source.name}{job.normalizer.output_suffix}{SUFFIX}"
         try:
-            if other := next((each for each in namesakes[comparable_name(source)] if each != source), None):
-                cause = f"would share the output name '{source.name}' with {other.path}"
-                raise InputError(source.path, cause, "Rename one, or fit them into separate folders.")
+            namesakes.check_alone(source, "fit")
             if source.path.resolve() in path.resolve().parents:
                 raise OutputError(path, "would change a source slide", "Choose another output folder.")
             result = _save_fit(job, source, path)
@@ -103,8 +98,8 @@ def _is_saved(path: Path, record: dict[str, Any]) -> bool:
         if is_same_slide and saved["digest"] == record["digest"]:
             return True
     except Exception as error:  # whatever the file is, it is not ours
-        raise OutputError(path, "already exists and is not a saved fit", _OVERWRITE) from error
-    raise OutputError(path, "already exists, from another slide or recipe", _OVERWRITE)
+        raise OutputError(path, "already exists and is not a saved fit", OVERWRITE_REMEDY) from error
+    raise OutputError(path, "already exists, from another slide or recipe", OVERWRITE_REMEDY)
 
 
 def _steps(color_map: ColorMap, threads: int) -> Pixels:

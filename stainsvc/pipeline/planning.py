@@ -18,7 +18,7 @@ from stainsvc.pipeline.result import Result
 from stainsvc.qc.report import SUFFIX, Report
 from stainsvc.slides.sources import Source
 
-_OVERWRITE = "Choose another output folder, or use --overwrite."
+OVERWRITE_REMEDY = "Choose another output folder, or use --overwrite."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,15 +35,28 @@ class Task:
     expected_bytes_as_tiff: int
 
 
+class Namesakes:
+    """The sources of a batch by output name, to find those that would overwrite each other."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._by_name: dict[str, list[Source]] = defaultdict(list)
+        for source in sources:
+            self._by_name[comparable_name(source)].append(source)
+
+    def check_alone(self, source: Source, verb: str) -> None:
+        """Raises InputError. `verb` is what the command does to its inputs."""
+        if other := next((other for other in self._by_name[comparable_name(source)] if other != source), None):
+            cause = f"would share the output name '{source.name}' with {other.path}"
+            raise InputError(source.path, cause, f"Rename one, or {verb} them into separate folders.")
+
+
 class Planner:
     """Knows all of a batch's sources, every shard's, so that no output can clash with or replace one."""
 
     def __init__(self, job: Job, sources: Sequence[Source], out_dir: Path) -> None:
         self._job = job
         self._out_dir = out_dir
-        self._namesakes: dict[str, list[Source]] = defaultdict(list)
-        for source in sources:
-            self._namesakes[comparable_name(source)].append(source)
+        self._namesakes = Namesakes(sources)
         files = {path.resolve() for source in sources for path in (source.path, *source.files[:4096])}
         self._untouchable = {_identity(path) for path in files.union(*(path.parents for path in files))} - {None}
 
@@ -62,9 +75,7 @@ class Planner:
         with self._job.open(source) as slide:
             recipe = self._job.recipe_for(slide)
             width, height = lay_out(slide, recipe).pyramid.size
-        if other := next((other for other in self._namesakes[comparable_name(source)] if other != source), None):
-            cause = f"would share the output name '{source.name}' with {other.path}"
-            raise InputError(source.path, cause, "Rename one, or normalize them into separate folders.")
+        self._namesakes.check_alone(source, "normalize")
         name = f"{source.name}{self._job.normalizer.output_suffix}"
         output = self._out_dir / f"{name}{WRITERS[recipe.format].suffix}"
         if _identity(output) in self._untouchable or source.path.resolve() in output.resolve().parents:
@@ -91,7 +102,7 @@ def check_existing(task: Task, overwrite: bool) -> Result | None:
             report = Report.load(task.report)
         except InputError as error:
             raise OutputError(
-                task.report, "already exists and is not a QC report of this version", _OVERWRITE
+                task.report, "already exists and is not a QC report of this version", OVERWRITE_REMEDY
             ) from error
     exists = os.path.lexists(task.output)
     describes_other = bool(report and report.output and task.report.with_name(report.output).exists())
@@ -108,7 +119,7 @@ def check_existing(task: Task, overwrite: bool) -> Result | None:
     if exists:
         _check_is_same(task, fingerprint)
     elif not report_holds:
-        raise OutputError(task.report, "already reports on a result from another slide or recipe", _OVERWRITE)
+        raise OutputError(task.report, "already reports on a result from another slide or recipe", OVERWRITE_REMEDY)
     if not (exists and report and report_holds and report.output):
         return None  # another format of the same result, or a run that died before writing the report
     return Result(
@@ -126,11 +137,15 @@ def _check_is_same(task: Task, fingerprint: str) -> None:
     try:
         made = Provenance.model_validate_json(WRITERS[task.recipe.format].read_provenance(task.output))
     except Exception as error:  # whatever the file is, it is not ours
-        raise OutputError(task.output, "already exists and was not made by stainsvc", _OVERWRITE) from error
+        raise OutputError(task.output, "already exists and was not made by stainsvc", OVERWRITE_REMEDY) from error
     if made.source != fingerprint:
-        raise OutputError(task.output, "already exists, from another slide or an earlier state of this one", _OVERWRITE)
+        raise OutputError(
+            task.output, "already exists, from another slide or an earlier state of this one", OVERWRITE_REMEDY
+        )
     if changed := [name for name, value in task.recipe if getattr(made.recipe, name) != value]:
-        raise OutputError(task.output, f"already exists, from another recipe (other {', '.join(changed)})", _OVERWRITE)
+        raise OutputError(
+            task.output, f"already exists, from another recipe (other {', '.join(changed)})", OVERWRITE_REMEDY
+        )
 
 
 def comparable_name(source: Source) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stainsvc.base.arrays import Floats, Mask, Pixels
+from stainsvc.base.arrays import Floats, Mask, Pixels, without_alpha
 from stainsvc.slides.geometry import Size
 
 _MOST_FEATURES = 2000
@@ -88,7 +88,7 @@ def _summit(before: float, at: float, after: float) -> float:
 
 def warp(rgba: Pixels, affine: Floats, size: Size) -> tuple[Pixels, Mask]:
     """RGB whose pixel p is that of `rgba` at affine(p), and where that is opaque. Whole-pixel moves copy pixels."""
-    rgb, scale = np.ascontiguousarray(rgba[..., :3]), stretches(affine)[0]
+    rgb, scale = without_alpha(rgba), stretches(affine)[0]
     if scale > 1.1:  # against aliasing: this widens a pixel to about the area of the new one
         rgb = np.asarray(cv2.GaussianBlur(rgb, (0, 0), 0.35 * np.sqrt(scale**2 - 1)))
     exact = np.array_equal(affine, np.rint(affine))

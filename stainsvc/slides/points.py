@@ -73,10 +73,10 @@ def pick_points(rgba: Pixels, corner: tuple[int, int], stride: int) -> Points:
     return Points(_in_blocks(centre), fine, coarse, np.array([corner]), stride)
 
 
-def pick_all_over(rgba: Pixels) -> Points:
-    """A whole picture as one window."""
+def pick_all_over(rgba: Pixels, stride: int | None = None) -> Points:
+    """A whole picture as one window. Without a `stride`, with as many points as a sample needs."""
     area = rgba.shape[0] * rgba.shape[1]
-    stride = max(math.ceil(math.sqrt(area / _POINTS_IN_WHOLE)), 2 if area >= 256 * 256 else 1)
+    stride = stride or max(math.ceil(math.sqrt(area / _POINTS_IN_WHOLE)), 2 if area >= 256 * 256 else 1)
     return pick_points(unpacked(np.pad(packed(rgba), MARGIN, mode="reflect")), (0, 0), stride)
 
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stainsvc.base.arrays import Mask, Pixels, Triple, packed, unpacked
+from stainsvc.base.arrays import Mask, Pixels, Triple
 from stainsvc.base.threads import ordered_map
 from stainsvc.slides.geometry import Region, Size, ceil_div
 from stainsvc.slides.labels import Label, label_points
-from stainsvc.slides.points import BLOCK_SIDE, MARGIN, pick_points
+from stainsvc.slides.points import BLOCK_SIDE, pick_all_over
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.survey import OVERVIEW_PIXELS
 
@@ -46,7 +46,7 @@ def _tissue_mask(slide: Slide, glass: Triple, spacing: int, threads: int) -> Mas
     if rgba is None:
         rgba = _thinned(slide, spacing, threads)
     stride = max(round(spacing * rgba.shape[1] / slide.region.width), 1)
-    points = pick_points(unpacked(np.pad(packed(rgba), MARGIN, mode="reflect")), (0, 0), stride)
+    points = pick_all_over(rgba, stride)
     labels = label_points(points, glass)[0]
     rows, columns = labels.shape[:2]
     labels = labels.reshape(rows, columns, BLOCK_SIDE, BLOCK_SIDE).swapaxes(1, 2).reshape(rows * BLOCK_SIDE, -1)
