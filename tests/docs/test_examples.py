@@ -1,0 +1,21 @@
+"""Each page's examples run, in order, in a folder that its module in `pages/` has prepared."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+import pytest
+
+from tests.docs.desk import Desk
+from tests.docs.markdown import PAGES, blocks
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    name = f"tests.docs.pages.{page.stem.lower().replace('-', '_')}"
+    setup = vars(import_module(name)) if find_spec(name) else {}
+    with Desk(tmp_path, monkeypatch) as desk:
+        if "prepare" in setup:
+            setup["prepare"](desk)
+        desk.follow(page.name, blocks(page))
+        if "check" in setup:
+            setup["check"](desk)
