@@ -20,8 +20,8 @@ from sqlalchemy import insert, select
 from benchmarks.run import THREADS, WORK, ours
 from benchmarks.slides import base_picture, make_slide
 from stainsvc.catalog import tables
-from stainsvc.service.watching import Watcher
 from stainsvc.service.watching.listing import Lister
+from stainsvc.service.watching.watcher import Watcher
 from stainsvc.slides.synthetic import write_slide
 from tests.service.servers import Postgres, Redis, wait_for
 from tests.service.site import Site

@@ -20,6 +20,9 @@ from stainsvc.catalog import tables
 Connection: TypeAlias = sqlalchemy.Connection
 """An open transaction. The functions of this package take one, so that callers can combine them."""
 
+MAX_ID = 2**63 - 1
+MOST_KEYS = 5000  # in one query: SQLite takes 32,766 parameters, and its readers hold up writers
+
 _PATIENCE_SECONDS = 30
 _POSTGRES_OPTIONS = {
     "connect_timeout": 5,

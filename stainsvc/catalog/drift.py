@@ -9,8 +9,7 @@ from sqlalchemy import ColumnElement, Row, insert, select, update
 
 from stainsvc.base.errors import NotFoundError
 from stainsvc.catalog import drift_alerts, events
-from stainsvc.catalog.database import Connection, now, upsert
-from stainsvc.catalog.jobs import MAX_ID
+from stainsvc.catalog.database import MAX_ID, Connection, now, upsert
 from stainsvc.catalog.tables import drift_points, drift_series, labs, scanners
 from stainsvc.qc.control import Chart
 from stainsvc.qc.drift import observe, watched_values

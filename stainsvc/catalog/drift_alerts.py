@@ -8,8 +8,7 @@ from sqlalchemy import ColumnElement, func, insert, select, update
 
 from stainsvc.base.errors import NotFoundError
 from stainsvc.catalog import events, notices
-from stainsvc.catalog.database import Connection, now
-from stainsvc.catalog.jobs import MAX_ID
+from stainsvc.catalog.database import MAX_ID, Connection, now
 from stainsvc.catalog.tables import drift_alerts, drift_series, labs, scanners
 from stainsvc.qc.drift import tell
 

@@ -13,12 +13,10 @@ from sqlalchemy import Row, RowMapping, delete, insert, select, update
 from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import ConflictError, NotFoundError
 from stainsvc.catalog import events, notices
-from stainsvc.catalog.database import Connection, now, storable, take_turn, upsert
+from stainsvc.catalog.database import MAX_ID, Connection, now, storable, take_turn, upsert
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.places import lab_and_scanner
 from stainsvc.catalog.tables import jobs, labs, measures, parts, scanners, slides
-
-MAX_ID = 2**63 - 1
 
 _OUTCOME = ("verdict", "reasons", "error", "output_path", "report_path", "recipe", "fingerprint", "software")
 

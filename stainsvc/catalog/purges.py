@@ -17,8 +17,8 @@ from stainsvc.base.choices import Review, State
 from stainsvc.base.errors import ConflictError, NotFoundError, UnavailableError
 from stainsvc.catalog import events, jobs, models
 from stainsvc.catalog import tables as t
-from stainsvc.catalog.database import Catalog, Connection, now
-from stainsvc.catalog.jobs import JOB_ROWS, MAX_ID, JobRecord, to_record
+from stainsvc.catalog.database import MAX_ID, Catalog, Connection, now
+from stainsvc.catalog.jobs import JOB_ROWS, JobRecord, to_record
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.outputs import OutputName
 

@@ -8,7 +8,7 @@ from stainsvc.base.choices import Review, State
 from stainsvc.base.errors import ConflictError
 from stainsvc.catalog import events, jobs, notices
 from stainsvc.catalog import tables as t
-from stainsvc.catalog.database import Connection, now, take_turn
+from stainsvc.catalog.database import MAX_ID, Connection, now, take_turn
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.search import JobFilter, matching_ids, with_ids
 
@@ -22,7 +22,7 @@ def pending(connection: Connection, limit: int, after: int | None = None, lab: s
 
 def count_pending(connection: Connection, before: int | None = None) -> int:
     """With ids below `before`."""
-    query = select(func.count()).where(t.jobs.c.review == Review.PENDING, t.jobs.c.id < (before or jobs.MAX_ID))
+    query = select(func.count()).where(t.jobs.c.review == Review.PENDING, t.jobs.c.id < (before or MAX_ID))
     return connection.execute(query).scalar_one()
 
 

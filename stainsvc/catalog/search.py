@@ -1,6 +1,6 @@
 """Finding and counting jobs. A page costs the same in a catalog of any size, unless it searches for text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, func, literal, or_, select
 
 from stainsvc.base.choices import Review, State, Verdict
-from stainsvc.catalog.database import Connection
+from stainsvc.catalog.database import MOST_KEYS, Catalog, Connection
 from stainsvc.catalog.jobs import JOB_ROWS, JobRecord, to_record
 from stainsvc.catalog.tables import jobs, labs, slides
 
@@ -149,3 +149,12 @@ def _first_ids(connection: Connection, condition: ColumnElement[bool], order: Co
 def _unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
     """The same value, in a form that no planner can use an index for. SQLite has no statistics to choose by."""
     return func.coalesce(column, column)
+
+
+def with_references(catalog: Catalog, references: Sequence[str]) -> Iterator[JobRecord]:
+    """Those of each reference come oldest first."""
+    for start in range(0, len(references), MOST_KEYS):
+        query = JOB_ROWS.where(jobs.c.reference.in_(references[start : start + MOST_KEYS])).order_by(jobs.c.id)
+        with catalog.reading() as connection:
+            rows = connection.execute(query).mappings().all()
+        yield from map(to_record, rows)

@@ -17,7 +17,7 @@ class StoredTemplate(Version):
 
 
 versions = Versions("template", templates, StoredTemplate, identity=["digest"])
-check_name, find, list_all, retire = versions.check_name, versions.find, versions.where, versions.retire
+check_name = versions.check_name
 
 
 def add(

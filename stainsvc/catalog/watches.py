@@ -13,8 +13,6 @@ from stainsvc.catalog.jobs import JOB_ROWS, JobRecord, change, end, lock, to_rec
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.tables import jobs, measures, output_names, slides, watches
 
-MOST_KEYS = 5000  # in one query: SQLite takes 32,766 parameters, and its readers hold up writers
-
 
 class Known(NamedTuple):
     """What the catalog remembers of a slide's files."""

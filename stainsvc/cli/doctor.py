@@ -26,7 +26,7 @@ def doctor(
     Changes nothing. Run it as the service's user. Exits with 1 if a check failed.
     """
     from stainsvc.service.config import load_config
-    from stainsvc.service.doctor import examine
+    from stainsvc.service.doctor.examining import examine
     from stainsvc.service.doctor.findings import Finding, Status
 
     try:

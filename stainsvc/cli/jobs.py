@@ -18,7 +18,7 @@ from stainsvc.cli.terminal import printable, say
 
 if TYPE_CHECKING:
     from stainsvc.service.client import Client
-    from stainsvc.service.views import Job
+    from stainsvc.service.views.jobs import Job
 
 app = typer.Typer()
 

@@ -24,15 +24,15 @@ def purge(
     where: CatalogOptions,
 ) -> None:
     """Remove a slide's outputs and reports, and its name from the catalog. Never the slide itself."""
-    from stainsvc.service import purging
     from stainsvc.service.context import local_actor
+    from stainsvc.service.purging import removing
 
     with where.open(roots=roots) as service:
         is_id = slide.isascii() and slide.isdigit() and len(slide) < 20 and not Path(slide).exists()
-        slide_id = int(slide) if is_id else purging.find_slide(service, Path(slide))
-        held, remains = purging.preview(service, slide_id)
+        slide_id = int(slide) if is_id else removing.find_slide(service, Path(slide))
+        held, remains = removing.preview(service, slide_id)
         if held.slide is None:
-            purging.purge(service, slide_id, local_actor())  # whose last step may have been cut short
+            removing.purge(service, slide_id, local_actor())  # whose last step may have been cut short
             say(f"Slide {slide_id} is purged already.")
             return
         say(f"Slide {slide_id} is {service.storage.path_of(held.slide)}, which stays. A purge will:")
@@ -44,7 +44,7 @@ def purge(
         say(f"  forget its name, and the names and references of its {counted(len(held.jobs), 'job')}")
         if not yes:
             _confirm()
-        purged = purging.purge(service, slide_id, local_actor())
+        purged = removing.purge(service, slide_id, local_actor())
     for path, reason in purged.kept.items():
         say(f"warning: {path}: is kept, since {reason}. If it must go too, delete it yourself.")
     for reference in purged.models:

@@ -13,7 +13,7 @@ from stainsvc.cli.terminal import say
 if TYPE_CHECKING:
     from stainsvc.service.client import Client
     from stainsvc.service.config import Config
-    from stainsvc.service.views import Job
+    from stainsvc.service.views.jobs import Job
 
 Url = Annotated[str | None, Option("--url", metavar="URL", help="The service.  [default: the one running in HOME]")]
 Token = Annotated[

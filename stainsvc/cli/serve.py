@@ -45,13 +45,13 @@ def _run(config: "Config") -> None:
     from stainsvc.base.chores import repeating
     from stainsvc.base.logs import start_logging
     from stainsvc.catalog.sign_ins import LINK_MINUTES
-    from stainsvc.service.api.server import address_of, create_server, listen
     from stainsvc.service.context import Service
     from stainsvc.service.purging.retention import expiring
-    from stainsvc.service.serving import first_token, leave_address, make_folders, sign_in_link
+    from stainsvc.service.server.listening import address_of, create_server, listen
+    from stainsvc.service.server.starting import first_token, leave_address, make_folders, sign_in_link
+    from stainsvc.service.server.webhooks import notifying
     from stainsvc.service.sweeping import SWEEP_SECONDS, sweep
-    from stainsvc.service.watching import watching
-    from stainsvc.service.webhooks import notifying
+    from stainsvc.service.watching.running import watching
     from stainsvc_worker.supervisor import supervising
 
     start_logging(config.log_level)

@@ -18,7 +18,7 @@ from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
     from stainsvc.service.client import Client
-    from stainsvc.service.views import Job
+    from stainsvc.service.views.jobs import Job
 
 
 @with_option_groups
@@ -45,7 +45,7 @@ def submit(
 
     Exits with 0 if all were queued, or with --wait published; 1 if any was not; and 2 for wrong usage.
     """
-    from stainsvc.service.submitting import Submission
+    from stainsvc.service.jobs.submitting import Submission
     from stainsvc.slides.sources import find_sources
 
     fields: dict[str, object] = {"method": colors.method, "options": parse(colors.assignments)}

@@ -20,7 +20,7 @@ def trace(
     where: CatalogOptions,
 ) -> None:
     """Show the job, slide, template or model, software, people and workers behind an output."""
-    from stainsvc.service import tracing
+    from stainsvc.service.jobs import tracing
 
     provenance = tracing.read_output(output)
     with where.open() as service:

@@ -1,1 +1,1 @@
-"""The service: settings, submitting, watched folders and the HTTP API."""
+"""The service. What all its processes share is here, and each of their duties has a subpackage."""

@@ -16,9 +16,9 @@ from stainsvc.catalog import models, promotions
 from stainsvc.catalog.database import Connection
 from stainsvc.catalog.models import Pair, StoredModel
 from stainsvc.methods.model import FILE, Model
-from stainsvc.service import views
 from stainsvc.service.context import Service
 from stainsvc.service.orders import Label
+from stainsvc.service.views import models as views
 
 _loading = threading.Lock()  # so that the server never holds two models in memory
 

@@ -5,9 +5,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from stainsvc.base.errors import OutsideRootsError, UnavailableError, UsageError
+from stainsvc.base.errors import InputError, OutsideRootsError, UnavailableError, UsageError, describe
+from stainsvc.catalog.database import storable
 from stainsvc.catalog.location import Location
 from stainsvc.service.config import Config
+from stainsvc.slides.sources import Source, source_at
 
 
 class Storage:
@@ -107,3 +109,25 @@ def _locate(path: Path, roots: Mapping[str, Path]) -> Location | None:
     around = [name for name, root in real_roots.items() if real.is_relative_to(root)]
     name = max(around, key=lambda name: len(real_roots[name]), default=None)
     return None if name is None else Location(name, real.relative_to(real_roots[name]).as_posix())
+
+
+def check_source(storage: Storage, root: str, source: Source) -> str:
+    """The slide's stamp. Raises unless all of its files lie in its root, and its name can be stored."""
+    if storable(str(source.path)) != str(source.path):
+        raise InputError(storable(str(source.path)), "its name is not valid Unicode", "Rename it.")
+    for file in source.files:
+        storage.check_inside(root, file)
+    try:
+        return source.stamp()
+    except OSError as error:
+        raise InputError(error.filename or source.path, describe(error), "Check the path.") from error
+
+
+def slide_in_a_root(storage: Storage, given: str) -> tuple[Source, str]:
+    """With its stamp. `given` is an absolute path, or ROOT/PATH."""
+    location = storage.locate_source(given)
+    source = source_at(path := storage.path_of(location))
+    stamp = check_source(storage, location.root, source)
+    if source.files == (path,) and path.is_dir():
+        raise InputError(path, "is a folder, not a slide", "Name the slides in it.")
+    return source, stamp

@@ -27,7 +27,7 @@ def make_template(
 
 def fetch_template(service: Service, reference: str, *, retired_too: bool = False) -> tuple[StoredTemplate, Template]:
     with service.catalog.reading() as connection:
-        stored = templates.find(connection, reference, retired_too=retired_too)
+        stored = templates.versions.find(connection, reference, retired_too=retired_too)
         return stored, templates.load(connection, stored)
 
 

@@ -7,8 +7,8 @@ import httpx
 
 from stainsvc.base.choices import Role
 from stainsvc.catalog import tokens
-from stainsvc.service.api.server import create_server, listen
-from stainsvc.service.serving import first_token, leave_address
+from stainsvc.service.server.listening import create_server, listen
+from stainsvc.service.server.starting import first_token, leave_address
 from tests.service.servers import wait_for
 from tests.service.site import Site
 

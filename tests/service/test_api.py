@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import stainsvc
 from stainsvc.catalog import templates, tokens
 from stainsvc.service.api.jobs import JobQuery
-from stainsvc.service.views import MAX_BATCH, MAX_BODY_BYTES, MAX_PAGE
+from stainsvc.service.views.base import MAX_BATCH, MAX_BODY_BYTES, MAX_PAGE
 from stainsvc.slides.synthetic import write_slide
 from tests.service.serving import SET_UPS, api_on_a_thread, bearer, new_token, shared_site
 

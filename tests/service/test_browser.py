@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image
 
 from stainsvc.pipeline import zooms
-from stainsvc.service.serving import sign_in_link
+from stainsvc.service.server.starting import sign_in_link
 from stainsvc.slides.synthetic import write_slide
 from tests.service.browsing import chromium, tab
 from tests.service.operating import finished, work

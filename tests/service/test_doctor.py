@@ -8,9 +8,8 @@ import pytest
 
 from stainsvc.catalog import workers
 from stainsvc.methods.registry import Plugin
-from stainsvc.service import doctor
 from stainsvc.service.config import Config
-from stainsvc.service.doctor import host_checks
+from stainsvc.service.doctor import examining, host_checks
 from tests.service.operating import command, names_in, records, worker_facts
 from tests.service.servers import free_port
 
@@ -90,7 +89,7 @@ def test_servers_that_are_down_fail_without_showing_a_password(tmp_path):
 
 
 def test_a_server_that_never_answers_is_given_up_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(doctor, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(examining, "PATIENCE_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as frozen:
         found = problems(tmp_path, "--database-url", f"postgresql://test@127.0.0.1:{frozen.getsockname()[1]}/x")
     assert "No answer from the database" in found["database"]["message"]

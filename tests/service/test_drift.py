@@ -10,7 +10,7 @@ import stainsvc
 from stainsvc.base.errors import AccessError, NotFoundError
 from stainsvc.catalog import drift, jobs
 from stainsvc.qc.report import Report
-from stainsvc.service.webhooks import notifying
+from stainsvc.service.server.webhooks import notifying
 from stainsvc.slides.synthetic import write_slide
 from tests.scans import IHC, immunostained, scan
 from tests.service.drifting import add_slides

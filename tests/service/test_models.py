@@ -24,7 +24,7 @@ from stainsvc.catalog import models, promotions, tables
 from stainsvc.cli.catalog_names import store_scores
 from stainsvc.methods.model import Model
 from stainsvc.service.orders import Order, Request
-from stainsvc.service.purging import purge
+from stainsvc.service.purging.removing import purge
 from stainsvc.service.watching.routing import Router
 from tests.service.modelling import shelve, variant
 from tests.service.operating import command, finished, records

@@ -11,8 +11,9 @@ import pytest
 from stainsvc.base.choices import State
 from stainsvc.catalog import sign_ins, tokens
 from stainsvc.catalog.database import now
-from stainsvc.service import browsing, pace
-from stainsvc.service.serving import sign_in_link
+from stainsvc.service.pages import pace
+from stainsvc.service.server.starting import sign_in_link
+from stainsvc.service.viewing import browsing
 from tests.service.browsing import Visitor
 from tests.service.operating import finished
 from tests.service.servers import wait_for

@@ -1,7 +1,7 @@
 """QuPath projects in the catalog, on each database."""
 
 from stainsvc.qupath.project import Project
-from stainsvc.service.projects import ServedProject
+from stainsvc.service.jobs.projects import ServedProject
 from stainsvc.service.watching.projects import ProjectWatcher
 from tests.qupath.projects import marked_slide, opened, rotated, write_project
 from tests.scans import all_bytes

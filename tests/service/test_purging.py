@@ -16,10 +16,10 @@ from stainsvc.catalog import events, jobs, outputs, queue, reviews, tables
 from stainsvc.catalog.database import now
 from stainsvc.catalog.outputs import OutputName
 from stainsvc.pipeline.reporting import merge_runs
-from stainsvc.service import purging
-from stainsvc.service.purging import purge
+from stainsvc.service.jobs.submitting import Submission, submit
+from stainsvc.service.purging import removing
+from stainsvc.service.purging.removing import purge
 from stainsvc.service.purging.retention import expire
-from stainsvc.service.submitting import Submission, submit
 from stainsvc.slides.synthetic import write_slide
 from stainsvc_worker import steps
 from tests.command import run
@@ -193,7 +193,7 @@ def test_a_purge_that_stopped_halfway_through_a_zarr_can_be_finished(site, named
         raise PermissionError(13, "Permission denied", str(folder))
 
     with monkeypatch.context() as patch:
-        patch.setattr(purging.shutil, "rmtree", fail_halfway)
+        patch.setattr(removing.shutil, "rmtree", fail_halfway)
         with pytest.raises(OutputError, match="purge again"):
             purge(site.service, job.slide_id, "test")
     assert not site.path(job.output).exists()
@@ -222,7 +222,7 @@ def test_a_job_that_is_publishing_is_waited_for(site, named, monkeypatch):
         lease = queue.claim(connection, "slow", 60)
         jobs.change(connection, job.id, state=State.PUBLISHING)
     with monkeypatch.context() as patch:
-        patch.setattr(purging, "PATIENCE_SECONDS", 0)
+        patch.setattr(removing, "PATIENCE_SECONDS", 0)
         with pytest.raises(ConflictError, match="publishing"):
             purge(site.service, job.slide_id, "test")
     assert site.job(job.id).name == job.name
@@ -232,7 +232,7 @@ def test_a_job_that_is_publishing_is_waited_for(site, named, monkeypatch):
             queue.end_job(connection, lease, State.DONE)
 
     with monkeypatch.context() as patch:
-        patch.setattr(purging.time, "sleep", end_it)
+        patch.setattr(removing.time, "sleep", end_it)
         purge(site.service, job.slide_id, "test")
     assert (site.job(job.id).state, in_catalog(site)) == (State.DONE, False)
 
@@ -249,7 +249,7 @@ def test_retention_counts_from_the_last_jobs_end_and_spares_active_slides(site, 
     assert site.job(done[old].id).slide
 
     site.configure(retention_days=30)
-    assert not purging.begin_purge(site.service, waiting.slide_id, "test", unused_since=now())
+    assert not removing.begin_purge(site.service, waiting.slide_id, "test", unused_since=now())
     expire(site.service)
     assert names_in(site.out) == ["busy.png", "busy.qc.json", "late.png", "late.qc.json"]
     assert (site.job(waiting.id).state, old.exists()) == (State.QUEUED, True)

@@ -7,7 +7,7 @@ import stainsvc
 from stainsvc.base.errors import AccessError, ConflictError, UsageError
 from stainsvc.catalog import notices, reviews
 from stainsvc.qc.report import Report
-from stainsvc.service.purging import purge
+from stainsvc.service.purging.removing import purge
 from stainsvc.slides.synthetic import write_slide
 from tests.service.operating import finished, names_in, records, work
 from tests.service.serving import api_on_a_thread, new_token

@@ -3,7 +3,7 @@
 import pytest
 
 from stainsvc.base.errors import UsageError
-from stainsvc.service.training import TrainingSubmission, submit_training
+from stainsvc.service.jobs.training import TrainingSubmission, submit_training
 from tests.service.site import embedded_only
 
 

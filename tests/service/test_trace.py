@@ -6,7 +6,7 @@ import stainsvc
 from stainsvc.base.errors import InputError, NotFoundError
 from stainsvc.base.version import SOFTWARE
 from stainsvc.catalog import events
-from stainsvc.service.purging import purge
+from stainsvc.service.purging.removing import purge
 from tests.service.operating import command, finished, records
 
 

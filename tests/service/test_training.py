@@ -11,9 +11,9 @@ import pytest
 import stainsvc
 from stainsvc.base.errors import InputError, OutsideRootsError, UsageError
 from stainsvc.catalog import jobs, queue
+from stainsvc.service.jobs.training import TrainingSubmission, submit_training
 from stainsvc.service.model_shelf import fetch_model
-from stainsvc.service.purging import purge
-from stainsvc.service.training import TrainingSubmission, submit_training
+from stainsvc.service.purging.removing import purge
 from stainsvc_worker import pulse
 from tests.service.operating import command, finished, names_in, records, work, worker_facts
 from tests.service.servers import wait_for

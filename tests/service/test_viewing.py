@@ -16,7 +16,7 @@ import tifffile
 from PIL import Image
 
 import stainsvc
-from stainsvc.service.purging import purge
+from stainsvc.service.purging.removing import purge
 from stainsvc.service.viewing import trials
 from stainsvc.service.viewing.keeping import Kept
 from stainsvc.slides.geometry import Region

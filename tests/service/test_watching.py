@@ -13,8 +13,9 @@ import pytest
 from stainsvc import Template
 from stainsvc.base.errors import UsageError
 from stainsvc.catalog import jobs, templates, watches
-from stainsvc.service.purging import purge
-from stainsvc.service.watching import Watcher, watching
+from stainsvc.service.purging.removing import purge
+from stainsvc.service.watching.running import watching
+from stainsvc.service.watching.watcher import Watcher
 from stainsvc.service.watching.wholeness import examine
 from stainsvc.slides.slide import open_slide
 from stainsvc.slides.synthetic import write_slide
@@ -152,7 +153,7 @@ def test_each_job_gets_the_newest_template_and_waits_if_there_is_none(site, smal
     watched = Watched(site, template="house")
     shutil.copy(small, watched.path / "a.svs")
     watched.settle()
-    write(site, templates.retire, stored)
+    write(site, templates.versions.retire, stored)
     shutil.copy(small, watched.path / "b.svs")
     assert watched.give_up() == ["queued"]
     assert "retired" in watched.status.problem

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from stainsvc.catalog import jobs, notices
-from stainsvc.service import webhooks
-from stainsvc.service.webhooks import notifying
+from stainsvc.service.server import webhooks
+from stainsvc.service.server.webhooks import notifying
 from tests.service.servers import wait_for
 
 SECRET = "sixteen letters or more"

@@ -4,7 +4,7 @@ import os
 
 from stainsvc.catalog import jobs, tables
 from stainsvc.service.orders import Request
-from stainsvc.service.watching import Watcher
+from stainsvc.service.watching.watcher import Watcher
 from tests.service.servers import wait_for
 
 

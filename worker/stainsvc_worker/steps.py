@@ -29,9 +29,9 @@ from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
 from stainsvc.pipeline.steps import explain
 from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
-from stainsvc.service.order_jobs import job_for
+from stainsvc.service.jobs.pinning import job_for
 from stainsvc.service.orders import Request, Route, StainName
-from stainsvc.service.submitting import check_source
+from stainsvc.service.storage import check_source
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.sources import Source, source_at

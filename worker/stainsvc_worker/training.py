@@ -20,8 +20,8 @@ from stainsvc.methods.model import Model
 from stainsvc.methods.trainer import Run
 from stainsvc.pipeline.steps import explain
 from stainsvc.service.context import Service
-from stainsvc.service.submitting import check_source
-from stainsvc.service.training import TrainingRequest
+from stainsvc.service.jobs.training import TrainingRequest
+from stainsvc.service.storage import check_source
 from stainsvc.slides.sources import find_sources
 from stainsvc.training.page import write_page
 from stainsvc.training.train import Training
@@ -43,7 +43,7 @@ class TrainingAttempt(Attempt):
         self._pulse.advance(self.record.progress)  # as far as an earlier attempt came, until the trainer says
         with self._pulse.computing():
             source = self._gather(request.source, request.source_mpp)
-            target = self._gather(request.target, request.target_mpp)
+            target = self._gather(request.target, request.target_lab_mpp)
             folder = self._make_staging() / training.key(source, target)  # the slides may have changed since
             folder.mkdir(exist_ok=True)
             run = Run(device=self._device, threads=self._threads, folder=folder, report=self._report, warn=self._warn)

@@ -1,6 +1,6 @@
 """The declared schema. The migrations must give exactly this, which a test checks on both databases."""
 
-from stainsvc.catalog.columns import metadata
+from stainsvc.catalog.tables.columns import metadata
 from stainsvc.catalog.tables.drift import drift_alerts, drift_points, drift_series
 from stainsvc.catalog.tables.installation import (
     identity,

@@ -10,7 +10,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from stainsvc.catalog.columns import Id, Json, Moment, metadata, numbered, required
+from stainsvc.catalog.tables.columns import Id, Json, Moment, metadata, numbered, required
 
 drift_series = numbered(
     "drift_series",  # the slides of one lab, scanner and stain

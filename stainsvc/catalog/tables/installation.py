@@ -12,7 +12,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from stainsvc.catalog.columns import Id, Json, Moment, metadata, numbered, required
+from stainsvc.catalog.tables.columns import Id, Json, Moment, metadata, numbered, required
 
 identity = Table(
     "identity",  # one row

@@ -12,7 +12,7 @@ from sqlalchemy import (
     Text,
 )
 
-from stainsvc.catalog.columns import Id, Json, Moment, metadata, numbered, required, versioned
+from stainsvc.catalog.tables.columns import Id, Json, Moment, metadata, numbered, required, versioned
 
 templates = versioned("templates", required("stain", Text), required("content", LargeBinary))
 

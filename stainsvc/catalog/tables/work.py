@@ -14,7 +14,7 @@ from sqlalchemy import (
 )
 
 from stainsvc.base.choices import State
-from stainsvc.catalog.columns import Id, Json, Moment, metadata, numbered, partial_index, required
+from stainsvc.catalog.tables.columns import Id, Json, Moment, metadata, numbered, partial_index, required
 
 slides = numbered(
     "slides",

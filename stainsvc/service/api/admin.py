@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from stainsvc.catalog import events
-from stainsvc.catalog.database import storable
-from stainsvc.catalog.jobs import MAX_ID
+from stainsvc.catalog.database import MAX_ID, storable
 from stainsvc.service.api.parameters import Admin, PagedById, TheService, split_page
-from stainsvc.service.purging import purge
-from stainsvc.service.views import Event, Page, View
+from stainsvc.service.purging.removing import purge
+from stainsvc.service.views.base import Page, View
+from stainsvc.service.views.jobs import Event
 
 router = APIRouter(tags=["administration"])
 

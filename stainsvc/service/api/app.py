@@ -13,7 +13,7 @@ from stainsvc.service.api.gate import CATALOG_AWAY, ApiGate
 from stainsvc.service.api.parameters import TheService
 from stainsvc.service.api.problems import EXPECTED, answer, problem
 from stainsvc.service.context import Service
-from stainsvc.service.views import MAX_BATCH, MAX_BODY_BYTES, MAX_PAGE, PREFIX, Problem
+from stainsvc.service.views.base import MAX_BATCH, MAX_BODY_BYTES, MAX_PAGE, PREFIX, Problem
 
 _DESCRIPTION = (
     "Stain normalization for whole pathology slides. A body may have "

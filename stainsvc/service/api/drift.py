@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from stainsvc.catalog import drift, drift_alerts
-from stainsvc.catalog.jobs import MAX_ID
+from stainsvc.catalog.database import MAX_ID
 from stainsvc.qc.control import LIMIT, Chart
 from stainsvc.qc.drift import WATCHED, Watched
 from stainsvc.service.api.parameters import Admin, PagedById, Submitter, TheService, split_page
-from stainsvc.service.views import Page
+from stainsvc.service.views.base import Page
 from stainsvc.service.views.drift import Alert, Limits, Point, Series
 
 router = APIRouter(tags=["drift"], prefix="/drift")

@@ -16,7 +16,7 @@ from stainsvc.base.logs import log
 from stainsvc.catalog import tokens
 from stainsvc.service.api.problems import problem
 from stainsvc.service.context import Service
-from stainsvc.service.views import MAX_BODY_BYTES
+from stainsvc.service.views.base import MAX_BODY_BYTES
 
 CATALOG_AWAY = "The catalog is unavailable. Check the database."  # without its address: anyone may get this answer
 UNKNOWN_TOKEN = "The token is unknown or revoked. `stainsvc token create` makes a new one."

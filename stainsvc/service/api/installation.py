@@ -9,7 +9,7 @@ from stainsvc.catalog.watches import WatchRecord
 from stainsvc.catalog.workers import WorkerRecord
 from stainsvc.methods import registry
 from stainsvc.service.api.parameters import TheService
-from stainsvc.service.views import Page, View
+from stainsvc.service.views.base import Page, View
 
 router = APIRouter(tags=["service"])
 

@@ -11,11 +11,12 @@ from stainsvc.base.errors import InputError, UsageError, describe
 from stainsvc.catalog import events, jobs, reviews, search
 from stainsvc.service.api.parameters import Admin, Asked, LabAndDates, PagedById, Submitter, TheService, split_page
 from stainsvc.service.context import Service
-from stainsvc.service.job_actions import change_job, job_view
+from stainsvc.service.jobs.showing import change_job, job_view
+from stainsvc.service.jobs.submitting import Submission, Submitted, Ticket, submit
+from stainsvc.service.jobs.training import TrainingSubmission, submit_training
 from stainsvc.service.orders import Label, Priority
-from stainsvc.service.submitting import Submission, Submitted, Ticket, submit
-from stainsvc.service.training import TrainingSubmission, submit_training
-from stainsvc.service.views import MAX_BATCH, Event, Job, Page
+from stainsvc.service.views.base import MAX_BATCH, Page
+from stainsvc.service.views.jobs import Event, Job
 
 router = APIRouter(tags=["jobs"])
 

@@ -14,7 +14,8 @@ from stainsvc.service.api.parameters import BYTES, Admin, Asked, TheService
 from stainsvc.service.context import Service
 from stainsvc.service.model_shelf import Labs, Scores
 from stainsvc.service.orders import Label
-from stainsvc.service.views import Model, ModelDetails, Page, Promotion
+from stainsvc.service.views.base import Page
+from stainsvc.service.views.models import Model, ModelDetails, Promotion
 
 router = APIRouter(tags=["models"])
 

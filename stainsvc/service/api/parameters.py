@@ -10,10 +10,10 @@ from pydantic import AfterValidator, ConfigDict, Field
 from stainsvc.base.choices import Role
 from stainsvc.base.errors import AccessError
 from stainsvc.base.records import Record
-from stainsvc.catalog.jobs import MAX_ID
+from stainsvc.catalog.database import MAX_ID
 from stainsvc.service.context import Service
 from stainsvc.service.orders import Label
-from stainsvc.service.views import MAX_PAGE
+from stainsvc.service.views.base import MAX_PAGE
 
 BYTES = "application/octet-stream"
 

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from stainsvc.base.errors import StainsvcError
 from stainsvc.base.logs import log
 from stainsvc.qc.pages.text import readable
-from stainsvc.service.views import PROBLEMS
+from stainsvc.service.views.base import PROBLEMS
 
 EXPECTED = (StainsvcError, RequestValidationError, HTTPException)
 

@@ -20,8 +20,8 @@ from stainsvc.qc.pages.table import MEASURE_COLUMNS, measure_cells, start_table
 from stainsvc.qc.report import Report
 from stainsvc.service.api.parameters import LabAndDates, Limited, TheService, split_page
 from stainsvc.service.context import Service
-from stainsvc.service.job_actions import shown_path
-from stainsvc.service.views import Page, View
+from stainsvc.service.jobs.showing import shown_path
+from stainsvc.service.views.base import Page, View
 
 router = APIRouter(tags=["quality control"])
 

@@ -11,9 +11,9 @@ from stainsvc.qupath.project import Project, find_file
 from stainsvc.qupath.selecting import Selection, one_entry
 from stainsvc.service.api.parameters import Asked, Submitter, TheService
 from stainsvc.service.context import Service
+from stainsvc.service.jobs.projects import ServedProject
 from stainsvc.service.orders import Label, Order, Priority
-from stainsvc.service.projects import ServedProject
-from stainsvc.service.views import Page
+from stainsvc.service.views.base import Page
 from stainsvc.service.views.projects import Outcome
 
 router = APIRouter(prefix="/qupath", tags=["qupath"])

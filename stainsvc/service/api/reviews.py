@@ -5,12 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from stainsvc.catalog import reviews
-from stainsvc.service import reviewing
 from stainsvc.service.api.parameters import Asked, PagedById, Reviewer, TheService, split_page
-from stainsvc.service.job_actions import job_view
+from stainsvc.service.jobs import reviewing
+from stainsvc.service.jobs.reviewing import Decision, Rerun
+from stainsvc.service.jobs.showing import job_view
 from stainsvc.service.orders import Label
-from stainsvc.service.reviewing import Decision, Rerun
-from stainsvc.service.views import Job, Page
+from stainsvc.service.views.base import Page
+from stainsvc.service.views.jobs import Job
 
 router = APIRouter(tags=["reviews"])
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from stainsvc.catalog import templates
 from stainsvc.catalog.templates import StoredTemplate
 from stainsvc.service.api.parameters import BYTES, Admin, Asked, TheService
-from stainsvc.service.submitting import slide_in_a_root
+from stainsvc.service.storage import slide_in_a_root
 from stainsvc.service.template_shelf import make_template
-from stainsvc.service.views import Page
+from stainsvc.service.views.base import Page
 
 router = APIRouter(tags=["templates"])
 
@@ -29,13 +29,13 @@ class NewTemplate(Asked):
 def list_templates(service: TheService) -> Page[StoredTemplate]:
     """Every version of each, retired ones included."""
     with service.catalog.reading() as connection:
-        return Page(items=templates.list_all(connection))
+        return Page(items=templates.versions.where(connection))
 
 
 @router.post("/templates", status_code=201)
 def add_template(new: NewTemplate, service: TheService, actor: Admin) -> StoredTemplate:
     """Make one from slides, as the next version of a name. The answer comes once each has been read in full."""
-    templates.check_name(new.name)
+    templates.versions.check_name(new.name)
     paths = list(dict.fromkeys(slide_in_a_root(service.storage, given)[0].path for given in new.slides))
     template, provenance = make_template(paths, service.config.threads, force=new.force)
     with service.catalog.writing() as connection:
@@ -47,7 +47,7 @@ def retire_template(reference: str, service: TheService, actor: Admin) -> Stored
     """Bar a version from new jobs."""
     with service.catalog.writing() as connection:
         stored = templates.versions.find_to_retire(connection, reference)
-        templates.retire(connection, stored, actor)
+        templates.versions.retire(connection, stored, actor)
     return show_template(stored.reference, service)
 
 
@@ -55,12 +55,12 @@ def retire_template(reference: str, service: TheService, actor: Admin) -> Stored
 def show_template(reference: str, service: TheService) -> StoredTemplate:
     """By NAME@VERSION, or by NAME for its newest version in use."""
     with service.catalog.reading() as connection:
-        return templates.find(connection, reference, retired_too=True)
+        return templates.versions.find(connection, reference, retired_too=True)
 
 
 @router.get("/templates/{reference}/file", response_class=Response, responses={200: {"content": {BYTES: {}}}})
 def download_template(reference: str, service: TheService) -> Response:
     """The file that `stainsvc normalize --template` takes."""
     with service.catalog.reading() as connection:
-        content = templates.content_of(connection, templates.find(connection, reference, retired_too=True))
+        content = templates.content_of(connection, templates.versions.find(connection, reference, retired_too=True))
     return Response(content, media_type=BYTES)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from stainsvc.qupath.locating import Image
 from stainsvc.qupath.project import Project
-from stainsvc.service.client import Client
-from stainsvc.service.views import Page
+from stainsvc.service.client.routes import Client
+from stainsvc.service.views.base import Page
 from stainsvc.service.views.projects import Outcome
 
 _AT_ONCE = 100  # entries, of about 1 kB each

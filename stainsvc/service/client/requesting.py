@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError, describe
 from stainsvc.service.home import ADDRESS_FILE, TOKEN_FILE, default_home
-from stainsvc.service.views import PREFIX, PROBLEMS, Page, Problem
+from stainsvc.service.views.base import PREFIX, PROBLEMS, Page, Problem
 
 _View = TypeVar("_View", bound=BaseModel)
 _TIMEOUT = httpx.Timeout(120, connect=5)  # seconds; the server looks at every slide of a batch before it answers

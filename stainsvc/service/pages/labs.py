@@ -7,7 +7,7 @@ import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 from markupsafe import Markup
 
-from stainsvc.catalog.jobs import MAX_ID
+from stainsvc.catalog.database import MAX_ID
 from stainsvc.qc.control import BASELINE
 from stainsvc.qc.drift import WATCHED, Watched, tell
 from stainsvc.qc.pages.control_plots import Band, Reading, control_chart, sparkline

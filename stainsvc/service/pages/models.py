@@ -7,7 +7,7 @@ from stainsvc.service.api import models
 from stainsvc.service.api.models import AnyLabs, BothLabs
 from stainsvc.service.api.parameters import Admin, TheService
 from stainsvc.service.pages.frame import Fields, Form, redirect, render
-from stainsvc.service.views import Promotion
+from stainsvc.service.views.models import Promotion
 from stainsvc.training.page import SCORES, loss_curve
 
 router = APIRouter()

@@ -8,13 +8,12 @@ from fastapi import APIRouter, Query, Request, Response
 from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import UsageError
 from stainsvc.catalog import places, reviews, search, watches, workers
-from stainsvc.catalog.database import now
-from stainsvc.catalog.jobs import MAX_ID
+from stainsvc.catalog.database import MAX_ID, now
 from stainsvc.catalog.watches import WatchRecord
-from stainsvc.service import pace
 from stainsvc.service.api import jobs as operations
 from stainsvc.service.api.parameters import Submitter, TheService, split_page
 from stainsvc.service.context import Service
+from stainsvc.service.pages import pace
 from stainsvc.service.pages.frame import Form, redirect, render
 from stainsvc.service.watching.status import REST_PER_SECOND
 

@@ -41,7 +41,7 @@ class Chosen(NamedTuple):
 
 def choices(service: Service) -> Choices:
     with service.catalog.reading() as connection:
-        stored = templates.list_all(connection), models.versions.where(connection)
+        stored = templates.versions.where(connection), models.versions.where(connection)
     usable = ([version.reference for version in versions if not version.retired_at] for versions in stored)
     plugins = registry.list_plugins()
     return Choices([each.name for each in plugins if each.loaded and issubclass(each.loaded, Normalizer)], *usable)

@@ -6,14 +6,14 @@ from fastapi import APIRouter, Query, Request, Response
 
 from stainsvc.base.choices import State
 from stainsvc.catalog import reviews
-from stainsvc.catalog.jobs import MAX_ID
-from stainsvc.service import reviewing
+from stainsvc.catalog.database import MAX_ID
 from stainsvc.service.api.parameters import Reviewer, TheService, split_page
 from stainsvc.service.context import Service
+from stainsvc.service.jobs import reviewing
+from stainsvc.service.jobs.reviewing import Decision, Rerun
 from stainsvc.service.pages.frame import Fields, Form, redirect, render
 from stainsvc.service.pages.pictures import close_view
 from stainsvc.service.pages.recipes import Chosen
-from stainsvc.service.reviewing import Decision, Rerun
 
 router = APIRouter()
 

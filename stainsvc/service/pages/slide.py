@@ -11,9 +11,9 @@ from stainsvc.catalog.jobs import JobRecord
 from stainsvc.qc.pages.facts import fact_groups, recipe_facts, source_line
 from stainsvc.qc.pages.text import readable
 from stainsvc.service.api.parameters import TheService
-from stainsvc.service.job_actions import job_view
-from stainsvc.service.pace import seconds_left
+from stainsvc.service.jobs.showing import job_view
 from stainsvc.service.pages.frame import render
+from stainsvc.service.pages.pace import seconds_left
 from stainsvc.service.pages.recipes import Chosen, choices
 from stainsvc.service.viewing.evidence import report_of, route_taken
 

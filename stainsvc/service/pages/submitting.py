@@ -7,12 +7,12 @@ from fastapi import APIRouter, Query, Request, Response
 from stainsvc.base.choices import DEFAULT_METHOD
 from stainsvc.base.units import counted
 from stainsvc.catalog import places
-from stainsvc.service import browsing
 from stainsvc.service.api import jobs as operations
 from stainsvc.service.api.parameters import Submitter, TheService
 from stainsvc.service.context import Service
 from stainsvc.service.pages.frame import Form, redirect, render
 from stainsvc.service.pages.recipes import Chosen, choices
+from stainsvc.service.viewing import browsing
 
 router = APIRouter()
 

@@ -10,11 +10,11 @@ from stainsvc.catalog import search
 from stainsvc.service.api import templates
 from stainsvc.service.api.parameters import Admin, TheService
 from stainsvc.service.api.templates import MAX_SLIDES, NewTemplate
-from stainsvc.service.browsing import slides_at
 from stainsvc.service.context import Service
-from stainsvc.service.job_actions import shown_path
+from stainsvc.service.jobs.showing import shown_path
 from stainsvc.service.pages.frame import Form, redirect, render
 from stainsvc.service.pages.looks import template_look
+from stainsvc.service.viewing.browsing import slides_at
 
 router = APIRouter()
 

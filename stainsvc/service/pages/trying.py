@@ -17,7 +17,7 @@ from stainsvc.service.pages.frame import render
 from stainsvc.service.pages.recipes import Choices, Chosen, choices
 from stainsvc.service.pages.standing import title
 from stainsvc.service.pages.submitting import PageNumber, folder_values
-from stainsvc.service.submitting import slide_in_a_root
+from stainsvc.service.storage import slide_in_a_root
 from stainsvc.service.viewing.evidence import report_of, route_taken, source_of
 from stainsvc.service.viewing.trials import MOST_RECIPES, try_orders
 from stainsvc.slides.sources import Source

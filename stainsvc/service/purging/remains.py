@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from stainsvc.base.errors import InputError, UnavailableError
+from stainsvc.base.errors import UnavailableError
 from stainsvc.catalog import purges
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.outputs import OutputName
 from stainsvc.catalog.purges import Holdings
 from stainsvc.qc.pages.failures import is_our_page
 from stainsvc.qc.pages.table import is_our_table
-from stainsvc.qc.report import SUFFIX, Report
+from stainsvc.qc.report import SUFFIX
 from stainsvc.service.context import Service
-from stainsvc.service.tracing import provenance_of, routes_of
+from stainsvc.service.jobs.results import provenance_of, rejected_place, report_at
+from stainsvc.service.jobs.tracing import routes_of
 from stainsvc.training.page import is_model_page
 
 
@@ -29,11 +30,6 @@ class Remains:
     """The hidden names that folders take while they are removed, so that half of one is still known to be ours."""
     subfolders: list[Path] = field(default_factory=list)
     """Made to hold the results, deepest first."""
-
-
-def rejected_place(output: Location, job_id: int, run: int) -> Location:
-    """Where a rejected result goes: under a suffix that no program takes for a slide's."""
-    return output._replace(path=f"{output.path}.rejected-{job_id}-{run}")
 
 
 def find_remains(service: Service, held: Holdings) -> Remains:
@@ -93,15 +89,6 @@ def _exists(path: Path) -> bool:
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True
-
-
-def report_at(path: Path) -> Report | None:
-    try:
-        return Report.load(path) if path.is_file() else None
-    except InputError as error:
-        if isinstance(error.__cause__, OSError):
-            raise error.__cause__ from None
-        return None
 
 
 def _is_source(service: Service, location: Location) -> bool:

@@ -10,7 +10,7 @@ from stainsvc.base.logs import log
 from stainsvc.catalog import purges
 from stainsvc.catalog.database import now
 from stainsvc.service.context import Service
-from stainsvc.service.purging import begin_purge, finish_purge
+from stainsvc.service.purging.removing import begin_purge, finish_purge
 
 ACTOR = "service"
 

@@ -18,8 +18,8 @@ from stainsvc.pipeline.normalized import NormalizedSlide
 from stainsvc.pipeline.zooms import Zooms
 from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
-from stainsvc.service.order_jobs import job_for
-from stainsvc.service.tracing import provenance_of
+from stainsvc.service.jobs.pinning import job_for
+from stainsvc.service.jobs.results import provenance_of
 from stainsvc.service.viewing.evidence import report_of, route_taken, source_of, thumbnail
 from stainsvc.service.viewing.marks import Layer, layers_of
 from stainsvc.service.viewing.photographs import refuse_photograph

@@ -14,7 +14,7 @@ from stainsvc.qc.pages.images import jpeg_url
 from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
 from stainsvc.service.orders import Request, Route
-from stainsvc.service.submitting import check_source
+from stainsvc.service.storage import check_source
 from stainsvc.slides.sources import Source, source_at
 
 

@@ -15,9 +15,8 @@ from stainsvc.pipeline.fitting import fit_slide
 from stainsvc.qc import rules
 from stainsvc.qc.measures import Measures
 from stainsvc.service.context import Service
-from stainsvc.service.order_jobs import job_for
+from stainsvc.service.jobs.pinning import freeze, job_for
 from stainsvc.service.orders import Order
-from stainsvc.service.submitting import freeze
 from stainsvc.service.viewing.keeping import Kept
 from stainsvc.service.viewing.photographs import refuse_photograph
 from stainsvc.slides.sample import Sample, sample_slide

@@ -1,8 +1,8 @@
-"""What the API says of drift. The client reads these too, so nothing numerical is imported here."""
+"""What the API says of drift."""
 
 from datetime import datetime
 
-from stainsvc.service.views import View
+from stainsvc.service.views.base import View
 
 
 class Limits(View):

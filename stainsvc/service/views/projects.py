@@ -2,7 +2,7 @@
 
 from stainsvc.base.choices import State, Verdict
 from stainsvc.qupath.copies import Copy
-from stainsvc.service.views import View
+from stainsvc.service.views.base import View
 
 
 class Outcome(View):

@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 
 from stainsvc.base.errors import InputError, UnavailableError
-from stainsvc.service.watching.wholeness import Condition, Finding, examine
+from stainsvc.service.watching.wholeness import Condition, Examination, examine
 from stainsvc.slides.sources import Source
 
 _PATIENCE_SECONDS = 300
@@ -21,7 +21,7 @@ class Examiner:
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
 
-    def examine(self, source: Source) -> Finding:
+    def examine(self, source: Source) -> Examination:
         process = self._running()
         assert process.stdin
         assert process.stdout
@@ -31,15 +31,15 @@ class Examiner:
         try:
             pickle.dump(source, process.stdin)
             process.stdin.flush()
-            finding: Finding = pickle.load(process.stdout)
+            examination: Examination = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             self._stop()
             self._check_is_open()
             error = InputError(source.path, "the process that opened it crashed or hung", "Copy or export it again.")
-            finding = Finding(Condition.UNREADABLE, str(error))
+            examination = Examination(Condition.UNREADABLE, str(error))
         finally:
             watchdog.cancel()
-        return finding
+        return examination
 
     def close(self) -> None:
         self._closed = True

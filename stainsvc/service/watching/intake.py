@@ -9,16 +9,16 @@ from stainsvc.base.choices import State
 from stainsvc.base.errors import ConflictError, InputError, OutsideRootsError
 from stainsvc.base.logs import log
 from stainsvc.catalog import jobs, watches
-from stainsvc.catalog.database import storable
+from stainsvc.catalog.database import MOST_KEYS, storable
 from stainsvc.catalog.jobs import JobRecord, NewJob
 from stainsvc.catalog.location import Location
-from stainsvc.catalog.watches import MOST_KEYS, Known
+from stainsvc.catalog.watches import Known
 from stainsvc.service.config import WatchedFolder
 from stainsvc.service.context import Service
-from stainsvc.service.submitting import check_source
+from stainsvc.service.storage import check_source
 from stainsvc.service.watching.found import MISSING, Found
 from stainsvc.service.watching.routing import Routed, Router
-from stainsvc.service.watching.wholeness import Condition, Finding
+from stainsvc.service.watching.wholeness import Condition, Examination
 from stainsvc.service.watching.withdrawing import withdraw_parts
 from stainsvc.slides.sources import Source, output_name
 
@@ -27,7 +27,7 @@ _SUPERSEDED = "Its slide changed. The watched folder takes it again once it is w
 
 class Intake:
     def __init__(
-        self, service: Service, folder: WatchedFolder, name: str, examine: Callable[[Source], Finding]
+        self, service: Service, folder: WatchedFolder, name: str, examine: Callable[[Source], Examination]
     ) -> None:
         self._service, self._folder, self._name, self._examine = service, folder, name, examine
         self._actor = f"watch:{name}"
@@ -84,14 +84,14 @@ class Intake:
         with self._service.catalog.reading() as connection:
             return next(iter(watches.jobs_of(connection, known.id)), None)
 
-    def _refusal(self, found: Found, source: Source) -> Finding | None:
+    def _refusal(self, found: Found, source: Source) -> Examination | None:
         try:
             check_source(self._service.storage, found.location.root, source)
         except OutsideRootsError as error:
-            return Finding(Condition.HOPELESS, str(error))
+            return Examination(Condition.HOPELESS, str(error))
         except InputError as error:
             if not isinstance(error.__cause__, OSError):  # a part that is missing, examining names better
-                return Finding(Condition.HOPELESS, str(error))
+                return Examination(Condition.HOPELESS, str(error))
         return None
 
     def _new_job(self, found: Found, source: Source, routed: Routed) -> NewJob:

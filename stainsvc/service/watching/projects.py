@@ -13,8 +13,9 @@ from stainsvc.qupath.project import Entry, Project
 from stainsvc.qupath.selecting import Selection
 from stainsvc.service.config import WatchedProject
 from stainsvc.service.context import Service
-from stainsvc.service.projects import ServedProject
-from stainsvc.service.submitting import freeze, order_of
+from stainsvc.service.jobs.pinning import freeze
+from stainsvc.service.jobs.projects import ServedProject
+from stainsvc.service.jobs.submitting import order_of
 from stainsvc.service.watching.found import FileState, state_of
 from stainsvc.service.watching.settling import Settler
 from stainsvc.service.watching.status import REST_PER_SECOND, Status

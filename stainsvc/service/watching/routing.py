@@ -7,8 +7,9 @@ from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError
 from stainsvc.base.patterns import name_pattern
 from stainsvc.service.config import Rule, WatchedFolder
 from stainsvc.service.context import Service
+from stainsvc.service.jobs.pinning import freeze
+from stainsvc.service.jobs.submitting import order_of
 from stainsvc.service.orders import Order, Request, StainName
-from stainsvc.service.submitting import freeze, order_of
 
 
 class _Choice(NamedTuple):

@@ -16,7 +16,7 @@ from stainsvc.service.watching.intake import Intake, is_dealt_with, is_only_touc
 from stainsvc.service.watching.listing import Lister
 from stainsvc.service.watching.settling import Settler
 from stainsvc.service.watching.status import REST_PER_SECOND, Status
-from stainsvc.service.watching.wholeness import Finding, examine
+from stainsvc.service.watching.wholeness import Examination, examine
 from stainsvc.slides.sources import Source
 
 _TAKING_SECONDS = 5  # of one scan, so that a backlog holds up neither new slides nor the report
@@ -30,7 +30,7 @@ class Watcher:
         service: Service,
         folder: WatchedFolder,
         name: str,
-        examine: Callable[[Source], Finding] = examine,
+        examine: Callable[[Source], Examination] = examine,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         config = service.config

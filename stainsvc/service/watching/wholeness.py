@@ -39,15 +39,15 @@ class Condition(Enum):
     """Unreadable, however much more of it arrives."""
 
 
-class Finding(NamedTuple):
+class Examination(NamedTuple):
     condition: Condition
     reason: str | None = None
     """Why it is damaged, unreadable or hopeless."""
 
 
-def examine(source: Source) -> Finding:
+def examine(source: Source) -> Examination:
     if is_our_output(source.path):
-        return Finding(Condition.OUR_OUTPUT)
+        return Examination(Condition.OUR_OUTPUT)
     try:
         with open_slide(source) as slide:
             has_zeros = any(map(_has_zeros, filter(is_file, source.files[:_MOST_FILES])))
@@ -56,12 +56,12 @@ def examine(source: Source) -> Finding:
                 _read_some_of(slide, has_zeros)
             is_reduced = slide.info.format == "dicom" and read_member(source.path)[1].is_resampled
     except DamageError as error:
-        return Finding(Condition.DAMAGED, str(error))
+        return Examination(Condition.DAMAGED, str(error))
     except StainsvcError as error:
-        return Finding(Condition.HOPELESS if _is_hopeless(source.path) else Condition.UNREADABLE, str(error))
+        return Examination(Condition.HOPELESS if _is_hopeless(source.path) else Condition.UNREADABLE, str(error))
     except OSError as error:
-        return Finding(Condition.UNREADABLE, str(InputError(source.path, describe(error), "Check the storage.")))
-    return Finding(Condition.REDUCED if is_reduced else Condition.WHOLE)
+        return Examination(Condition.UNREADABLE, str(InputError(source.path, describe(error), "Check the storage.")))
+    return Examination(Condition.REDUCED if is_reduced else Condition.WHOLE)
 
 
 def _has_zeros(path: Path) -> bool:

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from stainsvc.base.staging import discard
 from stainsvc.catalog import watches
+from stainsvc.catalog.database import MOST_KEYS
 from stainsvc.catalog.jobs import JobRecord
-from stainsvc.catalog.watches import MOST_KEYS
 from stainsvc.service.context import Service
 from stainsvc.service.watching.found import Found
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stainsvc.base.errors import InputError, OutsideRootsError, UsageError, describe
 from stainsvc.service.context import Service
 from stainsvc.service.storage import Storage, output_folders
-from stainsvc.service.views import MAX_BATCH
+from stainsvc.service.views.base import MAX_BATCH
 from stainsvc.slides.file_types import SUFFIXES, is_dicom, is_folder, is_litter, is_zarr
 from stainsvc.slides.parts import is_mirax_folder
 from stainsvc.slides.sources import Source, find_sources

@@ -1,4 +1,4 @@
-"""Showing and changing a job, for the API and the pages alike."""
+"""A job as the API and the pages show it, as it is or after a change."""
 
 from collections.abc import Callable
 
@@ -9,8 +9,8 @@ from stainsvc.catalog.database import Connection
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.location import Location
 from stainsvc.service.context import Service
-from stainsvc.service.training import TrainingRequest
-from stainsvc.service.views import Job
+from stainsvc.service.jobs.training import TrainingRequest
+from stainsvc.service.views.jobs import Job
 
 
 def change_job(service: Service, job_id: int, change: Callable[[Connection], None]) -> Job:

@@ -9,9 +9,10 @@ from stainsvc.catalog.jobs import NewJob
 from stainsvc.catalog.location import Location
 from stainsvc.methods.registry import find_method
 from stainsvc.service.context import Service
+from stainsvc.service.jobs.pinning import locate_output
+from stainsvc.service.jobs.submitting import Submitted, Ticket, enqueue, key_and_digest, repeated
 from stainsvc.service.model_shelf import Labs
 from stainsvc.service.orders import Label, Options
-from stainsvc.service.submitting import Submitted, Ticket, enqueue, key_and_digest, locate_output, repeated
 from stainsvc.training.train import Training
 
 _FOLDER = "A folder of its slides or images: an absolute path in a storage root, or ROOT/PATH."
@@ -25,7 +26,7 @@ class TrainingOrder(Labs):
     preset: Label | None = None
     options: Options = Field(default_factory=dict)
     source_mpp: float | None = Field(None, gt=0, description="The source lab's pixel size, whatever its files say.")
-    target_mpp: float | None = Field(None, gt=0, description="Likewise, of the target lab.")
+    target_lab_mpp: float | None = Field(None, gt=0, description="Likewise, of the target lab.")
 
 
 class TrainingSubmission(TrainingOrder, Ticket):

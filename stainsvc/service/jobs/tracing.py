@@ -6,9 +6,9 @@ from pathlib import Path
 from stainsvc.base.errors import InputError, describe
 from stainsvc.catalog import events, models, origins, templates
 from stainsvc.catalog.jobs import JobRecord
-from stainsvc.outputs.formats import WRITERS
 from stainsvc.outputs.provenance import Provenance, Recipe
 from stainsvc.service.context import Service
+from stainsvc.service.jobs.results import provenance_of
 from stainsvc.service.orders import Request, Route
 
 
@@ -21,19 +21,6 @@ class Origin:
     """NAME@VERSION."""
     released_by: str | None
     workers: list[str]
-
-
-def provenance_of(path: Path) -> Provenance | None:
-    """None unless it is an output of ours, under any name. Raises OSError if it cannot be read."""
-    if not (path.is_file() or path.is_dir()):  # a pipe would block
-        return None
-    for writer in WRITERS.values():
-        try:
-            return Provenance.model_validate_json(writer.read_provenance(path))
-        except Exception as error:
-            if _is_failure_to_read(error, path):
-                raise
-    return None
 
 
 def read_output(path: Path) -> Provenance:
@@ -71,11 +58,3 @@ def trace(service: Service, provenance: Provenance) -> list[Origin]:
 def routes_of(job: JobRecord) -> list[Route]:
     """Each that the job may have taken."""
     return [] if job.is_training else Request.model_validate(job.request).routes
-
-
-def _is_failure_to_read(error: Exception, path: Path) -> bool:
-    """As opposed to a reader's complaint about a file of another kind."""
-    if not isinstance(error, OSError) or isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
-        return False
-    opened_a_folder = path.is_dir() and Path(error.filename or "").name == path.name  # "denied", says Windows
-    return bool(error.errno) and not opened_a_folder

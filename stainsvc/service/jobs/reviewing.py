@@ -13,12 +13,12 @@ from stainsvc.catalog.database import Connection, take_turn
 from stainsvc.catalog.jobs import JobRecord, NewJob
 from stainsvc.outputs.provenance import Recipe
 from stainsvc.service.context import Service
-from stainsvc.service.job_actions import change_job, job_view
+from stainsvc.service.jobs.pinning import freeze
+from stainsvc.service.jobs.results import provenance_of, rejected_place, report_at
+from stainsvc.service.jobs.showing import change_job, job_view
 from stainsvc.service.orders import Label, Options, Request, Route
-from stainsvc.service.purging.remains import rejected_place, report_at
-from stainsvc.service.submitting import check_source, freeze
-from stainsvc.service.tracing import provenance_of
-from stainsvc.service.views import Job
+from stainsvc.service.storage import check_source
+from stainsvc.service.views.jobs import Job
 from stainsvc.slides.sources import source_at
 
 

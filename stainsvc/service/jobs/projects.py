@@ -11,7 +11,7 @@ from stainsvc.base.choices import State
 from stainsvc.base.errors import ConflictError, FileError, InputError, OutsideRootsError, UsageError, describe
 from stainsvc.catalog import templates
 from stainsvc.catalog.jobs import JobRecord
-from stainsvc.catalog.references import jobs_with
+from stainsvc.catalog.search import with_references
 from stainsvc.methods.template import builtin_template
 from stainsvc.outputs.provenance import Recipe
 from stainsvc.qupath.copies import Copy, stain_vectors
@@ -20,8 +20,9 @@ from stainsvc.qupath.normalizing import settings_for, template_from_image
 from stainsvc.qupath.project import Entry, Project
 from stainsvc.qupath.uris import uri_of
 from stainsvc.service.context import Service
+from stainsvc.service.jobs.submitting import Submission, submit
 from stainsvc.service.model_shelf import fetch_model
-from stainsvc.service.submitting import Submission, slide_in_a_root, submit
+from stainsvc.service.storage import slide_in_a_root
 from stainsvc.service.template_shelf import fetch_template
 from stainsvc.service.views.projects import Outcome
 from stainsvc.slides.sources import source_at
@@ -77,7 +78,7 @@ class ServedProject:
 
     def _jobs(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, JobRecord]]:
         by_reference = {_REFERENCE + entry.key: entry for entry in entries if not entry.is_ours}
-        for job in jobs_with(self._service.catalog, list(by_reference)):
+        for job in with_references(self._service.catalog, list(by_reference)):
             if not self._is_of_another_file(job, entry := by_reference[job.reference or ""]):
                 yield entry, job
 

@@ -1,0 +1,126 @@
+"""Removing everything that the service made from a slide, and every record of its name. Never the slide itself."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from stainsvc.base.errors import NotFoundError, OutputError, UnavailableError, describe
+from stainsvc.base.files import flush_folder, rename
+from stainsvc.catalog import outputs, purges
+from stainsvc.catalog.database import storable
+from stainsvc.catalog.purges import Holdings, PublishingError
+from stainsvc.service.context import Service
+from stainsvc.service.purging.remains import Remains, find_remains
+from stainsvc.service.sweeping import clear_spent_staging
+from stainsvc.slides.sources import source_at
+
+PATIENCE_SECONDS = 10
+"""For a worker to finish its renames, or to notice that its job was cancelled."""
+
+_PAUSE_SECONDS = 0.1
+
+
+class Purged(NamedTuple):
+    removed: list[Path]
+    kept: dict[Path, str]
+    """What has the name of one of the slide's results but was left, and why."""
+    models: list[str]
+    """NAME@VERSION of those that were trained on the slide. They stay, since they hold no name or image of it."""
+
+
+def find_slide(service: Service, path: Path) -> int:
+    """The catalog's id for a slide, whose file may be gone."""
+    for candidate in (path, source_at(path).path):  # the second for one named by its folder, or by any of its files
+        location = service.storage.locate(candidate)
+        if location and storable(location.path) == location.path:
+            with service.catalog.reading() as connection:
+                if slide_id := purges.slide_with_key(connection, service.catalog.key_for(*location)):
+                    return slide_id
+    raise NotFoundError(f"{path}: is not a slide in the catalog. Give the path that `stainsvc jobs` shows for it.")
+
+
+def preview(service: Service, slide_id: int) -> tuple[Holdings, Remains]:
+    """What `purge` would act on now."""
+    with service.catalog.reading() as connection:
+        held = purges.holdings(connection, slide_id)
+    with _explained():
+        return held, find_remains(service, held)
+
+
+def purge(service: Service, slide_id: int, actor: str) -> Purged:
+    """May be repeated, and must be after any error: the names are forgotten only once the files are gone.
+
+    Raises NotFoundError, ConflictError, UnavailableError or OutputError.
+    """
+    begin_purge(service, slide_id, actor)
+    purged = finish_purge(service, slide_id)
+    purges.scrub(service.catalog)
+    return purged
+
+
+def begin_purge(service: Service, slide_id: int, actor: str, unused_since: datetime | None = None) -> bool:
+    """As `purges.begin`, but waits for a job that is publishing."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            with service.catalog.writing() as connection:
+                return purges.begin(connection, slide_id, actor, unused_since)
+        except PublishingError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_PAUSE_SECONDS)
+
+
+def finish_purge(service: Service, slide_id: int) -> Purged:
+    """For a slide whose purge has begun. Follow one or many with `purges.scrub`."""
+    held, remains = preview(service, slide_id)
+    _clear_staging(service, {job.id for job in held.jobs})
+    with service.catalog.writing() as connection:
+        purges.check_begun(connection, slide_id)
+    with _explained():
+        _remove(remains)
+    with service.catalog.writing() as connection:
+        purges.finish(connection, slide_id)
+    return Purged(list(remains.ours), remains.kept, held.models)
+
+
+def _clear_staging(service: Service, job_ids: set[int]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:  # again while a cancelled job's worker is still writing
+        clear_spent_staging(service)
+        with service.catalog.reading() as connection:
+            left = [folder.location for folder in outputs.spent_stagings(connection) if folder.job_id in job_ids]
+        if not left:
+            return
+        if time.monotonic() > deadline:
+            folder = service.storage.path_of(left[0])
+            raise UnavailableError(f"{folder}: cannot be removed. Check its share and permissions, then purge again.")
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _remove(remains: Remains) -> None:
+    for tomb in filter(Path.exists, remains.tombs):  # of a purge that was cut short
+        shutil.rmtree(tomb)
+    for path, tomb in remains.ours.items():
+        if path.is_dir():
+            rename(path, tomb)
+            shutil.rmtree(tomb)
+        else:
+            path.unlink(missing_ok=True)
+        flush_folder(path.parent)  # or a power cut could bring back a file whose name is forgotten
+    for folder in remains.subfolders:
+        with suppress(OSError):  # it holds something else
+            folder.rmdir()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause, remedy = f"cannot be purged ({describe(error)})", "Check its share and permissions, then purge again."
+        raise OutputError(error.filename or "An output", cause, remedy) from error

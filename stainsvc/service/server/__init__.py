@@ -1,0 +1,1 @@
+"""What only the process of `stainsvc serve` does: starting, listening and sending webhooks."""
