@@ -36,39 +36,25 @@ from stainsvc.cli import (
     train,
     worker,
 )
+from stainsvc.cli.listing import Listing, add_commands
 from stainsvc.cli.terminal import say
 
 app = typer.Typer(
+    cls=Listing,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(normalize.normalize)
-app.command()(report.report)
-app.add_typer(template.app, name="template")
-app.command()(train.train)
-app.add_typer(model.app, name="model")
 model.app.command()(model_tools.distill)
 model.app.command("import")(model_tools.import_weights)
-app.add_typer(evaluate.app, name="evaluate")
 evaluate.app.command()(segmentation.segmentation)
-app.command()(fit.fit)
-app.command()(augment.augment)
-app.add_typer(qupath.app, name="qupath")
-app.command()(serve.serve)
-app.command()(worker.worker)
-app.command()(submit.submit)
-app.add_typer(jobs.app, name="jobs")
-app.add_typer(token.app, name="token")
-app.command()(trace.trace)
-app.command()(purge.purge)
-app.add_typer(db.app, name="db")
-app.command()(doctor.doctor)
-app.command()(inspect.inspect)
-app.command()(plugins.plugins)
-app.command()(demo.demo)
+add_commands(app, "Normalizing", normalize.normalize, report.report, inspect.inspect, plugins.plugins, demo.demo)
+add_commands(app, "Normalizing", template=template.app, qupath=qupath.app)
+add_commands(app, "Machine learning", train.train, fit.fit, augment.augment, model=model.app, evaluate=evaluate.app)
+add_commands(app, "The service", serve.serve, worker.worker, submit.submit, trace.trace, purge.purge, doctor.doctor)
+add_commands(app, "The service", jobs=jobs.app, token=token.app, db=db.app)
 
 
 def _print_version(asked: bool) -> None:
@@ -83,7 +69,10 @@ def root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Stain normalization for whole pathology slides."""
+    """Stain normalization for whole pathology slides. For research use.
+
+    Start with `stainsvc demo`, or with `stainsvc normalize SLIDE -o OUT`.
+    """
 
 
 def main() -> None:

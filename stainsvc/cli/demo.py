@@ -10,7 +10,9 @@ from stainsvc.base.choices import DEFAULT_METHOD
 from stainsvc.cli.terminal import say
 
 
-def demo(out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="The folder to fill.")] = Path("demo")) -> None:
+def demo(
+    out: Annotated[Path, Option("--output", "-o", metavar="OUT", help="The folder to fill.")] = Path("demo"),
+) -> None:
     """Generate two differently stained slides, normalize them, and draw a before/after picture."""
     from stainsvc.cli.running import run_batch
     from stainsvc.pipeline.batch import Batch

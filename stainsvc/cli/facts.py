@@ -19,5 +19,6 @@ def print_facts(facts: Mapping[str, object], *, as_json: bool) -> None:
     width = max(map(len, plain))
     for name, value in plain.items():
         if value is not None:
-            print(printable(f"{name:{width}}  {value if isinstance(value, str) else json.dumps(value)}"))
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            print(printable(f"{name:{width}}  {text}"))
     print()

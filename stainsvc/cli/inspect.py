@@ -1,21 +1,22 @@
 """`stainsvc inspect`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from stainsvc.base.errors import StainsvcError
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.facts import print_facts
+from stainsvc.cli.options import AsJson
+from stainsvc.cli.terminal import say
 
 
 def inspect(
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Slides, images, results, templates, or folders.", readable=False)
+        list[Path], Argument(metavar="INPUT", help="Slides, images, results, templates, or folders.", readable=False)
     ],
-    as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each input.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show what a slide is and how it is stained; for a result, also its recipe. Writes nothing."""
     from stainsvc.pipeline.inspection import inspect_source
@@ -31,15 +32,7 @@ def inspect(
             facts["error"] = str(error)
             say(f"error: {error}")
         if as_json:
-            print(json.dumps(facts))
+            print_facts(facts, as_json=True)
         elif "error" not in facts:
-            print(printable(facts.pop("input")))
-            for name, value in facts.items():
-                print(printable(f"  {name:<18} {_as_text(value)}"))
+            print_facts({name: "unknown" if value is None else value for name, value in facts.items()}, as_json=False)
     raise typer.Exit(int(failed))
-
-
-def _as_text(value: object) -> str:
-    if value is None:
-        return "unknown"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,12 +1,10 @@
 """`stainsvc normalize`."""
 
-from typing import Annotated
-
 import typer
-from typer import Option
 
 from stainsvc.base.errors import UsageError
 from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import (
     ColorOptions,
     Inputs,
@@ -30,7 +28,7 @@ def normalize(
     local: LocalOptions,
     shared_fit: SharedFit = False,
     shard: ShardText = None,
-    as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each input.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Normalize slides and images, each with a quality verdict.
 
@@ -39,8 +37,11 @@ def normalize(
     from stainsvc.cli.running import run_batch
     from stainsvc.pipeline.batch import Batch, Shard
     from stainsvc.pipeline.fitting import with_shared_fit
+    from stainsvc.slides.file_types import SUFFIXES, is_folder
     from stainsvc.slides.sources import find_sources
 
+    if out.suffix.lower() in {*SUFFIXES, ".zarr"} and not is_folder(out):
+        raise UsageError(f"-o {out}: expected a folder, not a file's name. Choose the kind of file with --format.")
     share = Shard.parse(shard) if shard is not None else None
     job = local_job(colors, slide_options.settings(), local, regions)
     if any(given.is_dir() and given.resolve() == out.resolve() for given in inputs):

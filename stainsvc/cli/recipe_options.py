@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from stainsvc.pipeline.job import Job
     from stainsvc.slides.regions import RegionChoice
 
-Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Slides, images, or folders of them.", readable=False)]
+Inputs = Annotated[list[Path], Argument(metavar="INPUT", help="Slides, images, or folders of them.", readable=False)]
 OutFolder = Annotated[Path, Option("--out", "-o", metavar="OUT", help="The output folder. Subfolders are kept.")]
-Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the method.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the method. Repeatable.")
+]
 SourceMpp = Annotated[float | None, Option(metavar="MICRONS", help="The inputs' pixel size, whatever they say.")]
 LocalThreads = Annotated[
-    int | None, Option("--threads", metavar="N", help="[default: the cores that this process was given]")
+    int | None, Option("--threads", min=1, metavar="N", help="Threads to work with.  [default: the cores given]")
 ]
 SharedFit = Annotated[bool, Option("--shared-fit", help="One fit for all inputs, such as patches of one slide.")]
 ShardText = Annotated[str | None, Option(metavar="I/N", help="Take the I-th of N shares of the inputs, from 1.")]
@@ -31,7 +33,8 @@ class ColorOptions:
     """What decides a result's colours."""
 
     method: Annotated[
-        str | None, Option(metavar="M", help=f"See `stainsvc plugins`.  [default: {DEFAULT_METHOD}, or the model's]")
+        str | None,
+        Option(metavar="M", help=f"One that `stainsvc plugins` lists.  [default: {DEFAULT_METHOD}, or the model's]"),
     ] = None
     template: Annotated[
         str | None, Option(metavar="T", help="A file, or NAME[@VERSION] in the catalog.  [default: built-in H&E]")
@@ -47,9 +50,13 @@ class SlideOptions:
     """The fields of `SlideSettings`."""
 
     format: Annotated[
-        Format | None, Option(help="[default: zarr for slides, png for plain images]", case_sensitive=False)
+        Format | None,
+        Option(help="Of the results.  [default: zarr for slides, png for plain images]", case_sensitive=False),
     ] = None
-    levels: Annotated[Levels | None, Option(help="Pyramid levels.  [default: halve for zarr, source for tiff]")] = None
+    levels: Annotated[
+        Levels | None,
+        Option(help="Keep the source's levels, or halve at each.  [default: halve for zarr, source for tiff]"),
+    ] = None
     quality: Annotated[
         int | None, Option(metavar="1-100", help=f"JPEG quality of a TIFF.  [default: {DEFAULT_QUALITY}]")
     ] = None
@@ -74,8 +81,12 @@ class RegionOptions:
         Path | None,
         Option(metavar="PATH", help="Fit on annotations: GeoJSON, or a folder with STEM.geojson.", readable=False),
     ] = None
-    include: Annotated[list[str] | None, Option(metavar="CLASS", help="Use only annotations of this class.")] = None
-    exclude: Annotated[list[str] | None, Option(metavar="CLASS", help="Leave out annotations of this class.")] = None
+    include: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="Use only annotations of this class. Repeatable.")
+    ] = None
+    exclude: Annotated[
+        list[str] | None, Option(metavar="CLASS", help="Leave out annotations of this class. Repeatable.")
+    ] = None
 
     def choice(self) -> "RegionChoice | None":
         """Raises UsageError, as a bad file is wrong for every input alike."""

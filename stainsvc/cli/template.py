@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from stainsvc.base.choices import DEFAULT_METHOD
 from stainsvc.base.errors import InputError, OutputError, UsageError
 from stainsvc.base.files import needs_overwrite, stored_at, write_atomically
 from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
-from stainsvc.cli.recipe_options import Assignments, ColorOptions, Inputs, LocalOptions, RegionOptions, local_job
+from stainsvc.cli.recipe_options import (
+    Assignments,
+    ColorOptions,
+    Inputs,
+    LocalOptions,
+    LocalThreads,
+    RegionOptions,
+    local_job,
+)
 from stainsvc.cli.terminal import printable, say
 from stainsvc.cli.versions import add_catalog_commands
 
@@ -20,18 +29,15 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Templates: the look that slides are normalized to.", rich_markup_mode=None)
 
-_Out = Annotated[Path, Option("--out", "-o", metavar="FILE", help="The template file to write.")]
+_Out = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The template file to write.")]
 _Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing template.")]
-_Threads = Annotated[int | None, Option(min=1, metavar="N", help="[default: the cores that this process was given]")]
 _Force = Annotated[bool, Option("--force", help="Make it although it would be a poor one.")]
 
 
 @app.command()
 @with_option_groups
 def create(
-    inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Well-stained slides, images, or folders of them.")
-    ],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT", help="Well-stained slides, images, or folders of them.")],
     out: _Out,
     regions: RegionOptions,
     mosaic: Annotated[
@@ -39,7 +45,7 @@ def create(
     ] = None,
     force: _Force = False,
     overwrite: _Overwrite = False,
-    threads: _Threads = None,
+    threads: LocalThreads = None,
 ) -> None:
     """Make a template file from one or more slides. It holds their colours, but no image."""
     from stainsvc.base.threads import available_cores
@@ -63,9 +69,11 @@ def create(
 def suggest(
     inputs: Inputs,
     count: Annotated[int, Option(min=1, metavar="N", help="How many typical slides to pick.")] = 5,
-    out: Annotated[Path | None, Option("--out", "-o", metavar="FILE", help="Also make a template from them.")] = None,
+    out: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Also make a template from them.")
+    ] = None,
     overwrite: _Overwrite = False,
-    threads: _Threads = None,
+    threads: LocalThreads = None,
     as_json: AsJson = False,
 ) -> None:
     """Pick a cohort's most typical slides, and name its outliers."""
@@ -97,13 +105,13 @@ def suggest(
 @app.command("import")
 def import_numbers(
     out: _Out,
-    hematoxylin: Annotated[str | None, Option(metavar="R,G,B", help="Its optical density vector.")] = None,
-    eosin: Annotated[str | None, Option(metavar="R,G,B", help="Its optical density vector.")] = None,
+    hematoxylin: Annotated[str | None, Option(metavar="R,G,B", help="Hematoxylin's optical density vector.")] = None,
+    eosin: Annotated[str | None, Option(metavar="R,G,B", help="Eosin's.")] = None,
     concentrations: Annotated[str | None, Option(metavar="H,E", help="Their 99th percentiles (maxC).")] = None,
     lab_mean: Annotated[str | None, Option(metavar="L,A,B", help="The tissue's mean in CIELAB.")] = None,
     lab_deviation: Annotated[str | None, Option(metavar="L,A,B", help="Its standard deviation.")] = None,
     opencv: Annotated[bool, Option("--opencv", help="The Lab numbers are on OpenCV's 8-bit scale.")] = False,
-    glass: Annotated[float, Option(min=100, max=255, metavar="LEVEL", help="Of bare glass (Io).")] = 245,
+    glass: Annotated[float, Option(min=100, max=255, metavar="LEVEL", help="The level of bare glass (Io).")] = 245,
     overwrite: _Overwrite = False,
 ) -> None:
     """Make a template from published numbers: two stains with concentrations, or Lab means and deviations."""
@@ -127,10 +135,10 @@ def import_numbers(
 @with_option_groups
 def preview(
     template: Annotated[str, Argument(metavar="T", help="A file, or NAME[@VERSION] in the catalog.")],
-    out: Annotated[Path, Option("--out", "-o", metavar="FILE.png", help="The picture to write.")],
+    out: Annotated[Path, Option("--output", "-o", metavar="FILE.png", help="The picture to write.")],
     local: LocalOptions,
-    inputs: Annotated[list[Path] | None, Argument(metavar="[INPUT]...", help="Up to 12 slides to try it on.")] = None,
-    method: Annotated[str | None, Option(metavar="M", help="For those slides.")] = None,
+    inputs: Annotated[list[Path] | None, Argument(metavar="INPUT", help="Up to 12 slides to try it on.")] = None,
+    method: Annotated[str | None, Option(metavar="M", help=f"For those slides.  [default: {DEFAULT_METHOD}]")] = None,
     assignments: Assignments = None,
 ) -> None:
     """Draw what a template looks like, and what it does to some slides."""
@@ -154,9 +162,9 @@ def preview(
 def add(
     name: Annotated[str, Argument(metavar="NAME", help="Letters, digits, '_' and '-'.")],
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Slides, images or folders of them, or one template file.")
+        list[Path], Argument(metavar="INPUT", help="Slides, images or folders of them, or one template file.")
     ],
-    threads: _Threads = None,
+    threads: LocalThreads = None,
     *,
     where: CatalogOptions,
 ) -> None:
@@ -165,7 +173,7 @@ def add(
     from stainsvc.service.context import local_actor
     from stainsvc.service.template_shelf import make_template
 
-    templates.check_name(name)
+    templates.versions.check_name(name)
     template, provenance = make_template(inputs, threads)
     with where.open(create=True) as service, service.catalog.writing() as connection:
         stored = templates.add(connection, name, template, provenance, local_actor())
