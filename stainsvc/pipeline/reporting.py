@@ -43,9 +43,10 @@ class Merged(NamedTuple):
 
 
 def report_run(batch: Batch, results: Sequence[Result]) -> Written | None:
-    """Write the page for one run; None if the run made no output folder. Raises OutputError."""
+    """Write the page for one run; None if there is no output folder or only a mistyped name. Raises OutputError."""
     out, shard = batch.out_dir, batch.shard
-    if not is_folder(out):
+    is_mistyped = not shard and len(results) == 1 and not os.path.lexists(results[0].input)
+    if is_mistyped or not is_folder(out):
         return None
     usual = out / (f"report-shard-{shard.number}-of-{shard.total}.html" if shard else "report.html")
     page = _place(usual, is_our_page)

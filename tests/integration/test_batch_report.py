@@ -206,12 +206,18 @@ def test_failure_that_another_run_records_meanwhile_is_kept(inputs, out, monkeyp
 
     def overtaken(*arguments):
         monkeypatch.undo()
-        normalize([inputs / "absent.svs"], out)
+        normalize([inputs / "absent.svs", inputs / "broken.svs"], out)
         write_page(*arguments)
 
     monkeypatch.setattr(reporting, "write_page", overtaken)
     normalize([inputs / "a.svs"], out)
     assert {failure.name for failure in read_failures(out / "report.html")} == {"broken", "absent"}
+
+
+def test_a_mistyped_name_leaves_the_page_alone(inputs, out):
+    before = (out / "report.html").read_bytes()
+    normalize([inputs / "absent.svs"], out)
+    assert (out / "report.html").read_bytes() == before
 
 
 def test_merge_takes_runs_in_subfolders_but_not_hidden_ones_or_zarrs(out, tmp_path):
@@ -233,6 +239,13 @@ def test_table_has_every_measure_in_flat_columns(out):
     assert row["output"] == "lab b/b.ome.zarr"
     assert (rows["ihc"]["verdict"], rows["ihc"]["output"], rows["ihc"]["distance_after"]) == ("hold", "", "")
     assert (out / "report.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+def test_table_names_the_model(out):
+    fields = fields_of(out, "a")
+    fields["recipe"] |= {"template": None, "model": "f" * 64}
+    (out / "a.qc.json").write_text(json.dumps(fields))
+    assert rows_of(out)["a"]["model"] == "f" * 64
 
 
 def test_table_runs_no_formulas(out):

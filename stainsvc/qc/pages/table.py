@@ -32,7 +32,7 @@ COLUMNS = (
     *("name", "verdict", "reasons", "codes", "error", "output", "report"),
     *MEASURE_COLUMNS,
     *("source_format", "width", "height", "offset_x", "offset_y", "mpp_x", "mpp_y", "magnification", "damaged_tiles"),
-    *("method", "options", "template", "shared_fit", "format", "seconds", "fingerprint", "software"),
+    *("method", "options", "template", "model", "shared_fit", "format", "seconds", "fingerprint", "software"),
 )
 
 _START = codecs.BOM_UTF8 + b'"name","verdict","reasons","codes","error",'
@@ -86,6 +86,7 @@ def _cells(name: str, report: Report) -> dict[str, object]:
         "method": recipe.method,
         "options": json.dumps(recipe.options),
         "template": recipe.template,
+        "model": recipe.model,
         "shared_fit": recipe.shared_fit,
         "format": recipe.format,
         "seconds": round(sum(report.timings.values()), 3),
