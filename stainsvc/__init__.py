@@ -1,6 +1,6 @@
 """Stain normalization for whole pathology slides.
 
-Names are imported on first use, so importing the package costs nothing.
+docs/python.md lists what is public. Names are imported on first use, so importing the package costs nothing.
 """
 
 from importlib import import_module
@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 from stainsvc.base.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
+    from stainsvc.base.errors import HeldError as HeldError
     from stainsvc.base.errors import StainsvcError as StainsvcError
     from stainsvc.color.colormap import ColorMap as ColorMap
+    from stainsvc.color.jitter import Jitter as Jitter
     from stainsvc.color.transform import Transform as Transform
     from stainsvc.evaluation.api import evaluate as evaluate
     from stainsvc.evaluation.candidates import Candidate as Candidate
+    from stainsvc.evaluation.segmentation.api import evaluate_segmentation as evaluate_segmentation
     from stainsvc.learning.adversarial import DomainAdversarial as DomainAdversarial
     from stainsvc.learning.adversarial import GradientReversal as GradientReversal
     from stainsvc.learning.adversarial_schedules import ganin_schedule as ganin_schedule
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from stainsvc.methods.template import Template as Template
     from stainsvc.methods.tiling import TileTransform as TileTransform
     from stainsvc.methods.tiling import Tiling as Tiling
+    from stainsvc.methods.trainer import Learned as Learned
     from stainsvc.methods.trainer import Trainer as Trainer
     from stainsvc.pipeline.api import fit as fit
     from stainsvc.pipeline.api import normalize as normalize
@@ -46,6 +50,9 @@ _HOMES = {
     "DomainAdversarial": "learning.adversarial",
     "DomainBalancedSampler": "learning.balancing",
     "GradientReversal": "learning.adversarial",
+    "HeldError": "base.errors",
+    "Jitter": "color.jitter",
+    "Learned": "methods.trainer",
     "Model": "methods.model",
     "ModelNormalizer": "methods.normalizer",
     "NormalizedReader": "pipeline.reader",
@@ -62,6 +69,7 @@ _HOMES = {
     "Transform": "color.transform",
     "augmenter": "methods.augmentation",
     "evaluate": "evaluation.api",
+    "evaluate_segmentation": "evaluation.segmentation.api",
     "fit": "pipeline.api",
     "ganin_schedule": "learning.adversarial_schedules",
     "normalize": "pipeline.api",

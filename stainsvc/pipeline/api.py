@@ -11,6 +11,7 @@ from stainsvc.methods.template import Template
 from stainsvc.pipeline.batch import Batch
 from stainsvc.pipeline.fitting import fit_slide
 from stainsvc.pipeline.job import Job
+from stainsvc.pipeline.keywords import check_keywords
 from stainsvc.pipeline.result import Result
 from stainsvc.slides.regions import RegionChoice
 from stainsvc.slides.slide import SlideLike
@@ -40,6 +41,7 @@ def normalize(
 
     A held slide gives a result without an output. A failure raises StainsvcError and leaves no output.
     """
+    check_keywords(normalize, settings)
     job = Job.create(method, template, options, settings, model, RegionChoice.create(regions, include, exclude))
     batch = Batch.plan(job, [source_at(Path(slide))], Path(out_dir))
     (result,) = [*batch.settled, *batch.run()]
@@ -65,6 +67,7 @@ def fit(
     Raises HeldError where `normalize` would hold the slide, unless `force=True`. A blank patch is not held:
     its transform only turns its glass into the template's.
     """
+    check_keywords(fit, settings)
     job = Job.create(method, template, options, settings, model, RegionChoice.create(regions, include, exclude))
     with job.open(slide) as opened:
         return fit_slide(job, opened, job.sample(opened, job.settings.threads)).usable(job, opened)

@@ -18,6 +18,7 @@ from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
 from stainsvc.pipeline.fitted import FittedSlide, SlideView
 from stainsvc.pipeline.job import Job
+from stainsvc.pipeline.keywords import check_keywords
 from stainsvc.slides.geometry import Region, Size
 from stainsvc.slides.limits import MAX_IMAGE_PIXELS
 from stainsvc.slides.regions import RegionChoice
@@ -51,6 +52,7 @@ class NormalizedReader(openslide.AbstractSlide):
         **settings: Any,
     ) -> None:
         super().__init__()
+        check_keywords(NormalizedReader, settings)
         choice, source = RegionChoice.create(regions, include, exclude), source_at(Path(slide))
         job = Job.create(method, template, options, settings | {"format": Format.TIFF}, model, choice)
         with job.open(source) as opened:

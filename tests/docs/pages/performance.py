@@ -1,0 +1,2 @@
+def prepare(desk):
+    desk.skip("bench", "it is a benchmark")

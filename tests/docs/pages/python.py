@@ -1,0 +1,9 @@
+import stainsvc
+
+
+def prepare(desk):
+    desk.slides("slide.svs")
+
+
+def check(desk):
+    assert isinstance(desk.names["transform"], stainsvc.ColorMap)
