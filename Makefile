@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := $(VENV)/$(SCRIPTS)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench sbom
 
 demo: $(VENV)/.installed
 	$(BIN)/stainsvc demo
@@ -18,6 +19,15 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.run $(ARGS)
+
+# Two new environments, so that neither the tool nor pip is listed as part of the product.
+sbom:
+	$(PYTHON) -m venv --clear $(VENV)-sbom
+	$(PYTHON) -m venv --without-pip $(VENV)-sbom/product
+	$(VENV)-sbom/$(SCRIPTS)/python -m pip install --quiet cyclonedx-bom==7.5.0
+	$(VENV)-sbom/$(SCRIPTS)/python -m pip --python $(VENV)-sbom/product install --quiet --no-compile \
+		--constraint constraints.txt ".$(if $(EXTRAS),[$(EXTRAS)])"
+	$(VENV)-sbom/$(SCRIPTS)/python deploy/sbom.py $(VENV)-sbom/product dist/stainsvc.cdx.json
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
