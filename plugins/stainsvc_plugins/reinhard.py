@@ -1,16 +1,18 @@
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from pydantic import Field
 
-from stainsvc.base.arrays import Floats, Triple, as_triple, like, mix
+from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, flat_levels, like, mix
+from stainsvc.base.compiled import kernel
+from stainsvc.base.formulas import Channel, channels_of, clipped, formula, rows_of, single, smaller
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.darkening import boldest_darkening
 from stainsvc.color.density import from_density, to_density
 from stainsvc.color.estimation import macenko_stains
-from stainsvc.color.lab import from_lab, to_lab
+from stainsvc.color.lab import Channels, lab_of_light, level_of, light_of, light_of_lab, light_of_level, to_lab
 from stainsvc.color.staining import measure_staining
 from stainsvc.color.stains import unmixing
 from stainsvc.color.tissue import TissueColors
@@ -21,6 +23,9 @@ from stainsvc.slides.sample import Sample
 _GLASS_LIGHTNESS = 98.5  # L* from which a colour is glass with noise on it, and is left alone
 _LIGHTNESSES = np.linspace(1, _GLASS_LIGHTNESS - 1, 387)
 _FLATTEST = 0.3  # the least slope of the tone curve on its way to glass and to black
+
+_Move: TypeAlias = tuple[float, float, float, float]  # of one channel: the range that is stretched, gain and shift
+_Numbers: TypeAlias = tuple[Triple, tuple[_Move, ...], float, Triple]
 
 
 class LabTransfer(ColorMap):
@@ -36,21 +41,57 @@ class LabTransfer(ColorMap):
     """The source's hematoxylin and DAB, if each pixel is to keep its amount of DAB."""
 
     def map_colors(self, rgb: Floats) -> Floats:
-        lab = _relative_lab(rgb, self.source_glass)
-        lowest, highest, gains, shifts = like(lab, [*self.stretched, self.gains, self.shifts])
-        # Hues far outside the tissue's are only shifted: stretching them too would drive them out of gamut.
-        change = np.minimum(np.maximum(lab, lowest), highest) * (gains - 1) + shifts
-        # The fades make L* follow straight lines to black and to glass, so that a darker colour stays darker.
-        lightness = lab[:, :1]
-        weight = np.minimum(lightness / lowest[0], (_GLASS_LIGHTNESS - lightness) / (_GLASS_LIGHTNESS - highest[0]))
-        moved = lab + weight.clip(0, 1) * change
-        levels = from_lab(moved, ceiling=255 * 255 / min(self.target_glass))
+        levels: Floats = rows_of(_transferred(*channels_of(rgb), self._numbers()))
         if self.kept_stains:
-            levels = from_density(
-                _restore_dab(to_density(rgb, self.source_glass), to_density(levels), self.kept_stains)
-            )
-        relit: Floats = levels * like(levels, np.divide(self.target_glass, 255))
-        return relit
+            before, after = to_density(rgb, self.source_glass), to_density(levels, self.target_glass)
+            levels = from_density(_restore_dab(before, after, self.kept_stains), self.target_glass)
+        return levels
+
+    def map_once(self, rgb: Pixels) -> Pixels:
+        if self.kept_stains:
+            return super().map_once(rgb)
+        return _transfer_all(flat_levels(rgb), single(self._numbers())).reshape(rgb.shape)
+
+    def _numbers(self) -> _Numbers:
+        moves = tuple(zip(*self.stretched, self.gains, self.shifts, strict=True))
+        return self.source_glass, moves, light_of_level(255 * 255 / min(self.target_glass)), self.target_glass
+
+
+@formula
+def _transferred(red: Channel, green: Channel, blue: Channel, numbers: _Numbers) -> Channels:
+    (from_red, from_green, from_blue), (of_lightness, of_a, of_b), top, (to_red, to_green, to_blue) = numbers
+    lightness, a, b = lab_of_light(
+        light_of(red * (255 / from_red)), light_of(green * (255 / from_green)), light_of(blue * (255 / from_blue))
+    )
+    # The fades make L* follow straight lines to black and to glass, so that a darker colour stays darker.
+    lowest, highest, _, _ = of_lightness
+    weight = clipped(smaller(lightness / lowest, (_GLASS_LIGHTNESS - lightness) / (_GLASS_LIGHTNESS - highest)), 0, 1)
+    red, green, blue = light_of_lab(
+        _moved(lightness, of_lightness, weight), _moved(a, of_a, weight), _moved(b, of_b, weight), top
+    )
+    return level_of(red) * (to_red / 255), level_of(green) * (to_green / 255), level_of(blue) * (to_blue / 255)
+
+
+@formula
+def _moved(values: Channel, move: _Move, weight: Channel) -> Channel:
+    """Hues far outside the tissue's are only shifted: stretching them too would drive them out of gamut."""
+    lowest, highest, gain, shift = move
+    return values + weight * (clipped(values, lowest, highest) * (gain - 1) + shift)
+
+
+@formula
+def _whole(level: float) -> np.int32:
+    return np.int32(clipped(level, 0, 255) + 0.5)
+
+
+@kernel
+def _transfer_all(levels: Pixels, numbers: _Numbers) -> Pixels:
+    mapped = np.empty(levels.size, np.uint8)
+    for pixel in range(levels.size // 3):
+        red, green, blue = levels[3 * pixel], levels[3 * pixel + 1], levels[3 * pixel + 2]
+        red, green, blue = _transferred(np.float32(red), np.float32(green), np.float32(blue), numbers)
+        mapped[3 * pixel], mapped[3 * pixel + 1], mapped[3 * pixel + 2] = _whole(red), _whole(green), _whole(blue)
+    return mapped
 
 
 class Reinhard(DabKeeping):
@@ -105,13 +146,10 @@ def _restore_dab(before: Floats, after: Floats, stains: tuple[Triple, Triple]) -
     return restored
 
 
-def _relative_lab(rgb: Floats, glass: Triple) -> Floats:
-    """CIELAB as if the glass were pure white."""
-    return to_lab(rgb * like(rgb, np.divide(255, glass)))
-
-
 def _moments(colors: TissueColors) -> tuple[Floats, Floats]:
-    lab = _relative_lab(colors.pixels.astype(np.float32, order="F"), colors.glass).T.astype(float)
+    """In CIELAB, as if the glass were pure white."""
+    rgb = colors.pixels.astype(np.float32, order="F")
+    lab = to_lab(rgb * like(rgb, np.divide(255, colors.glass))).T.astype(float)
     mean = lab.sum(axis=1) / lab.shape[1]
     return mean, np.sqrt(np.maximum(np.vecdot(lab, lab) / lab.shape[1] - mean**2, 1e-6))
 

@@ -1,6 +1,7 @@
 """Names for the kinds of array that cross package borders."""
 
 import sys
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,6 +44,22 @@ def without_alpha(rgba: Pixels) -> Pixels:
     for channel in range(3):
         rgb[..., channel] = rgba[..., channel]
     return rgb
+
+
+def flat_levels(rgb: Pixels) -> Pixels:
+    """For a kernel: contiguous, and a read-only view, so that numba compiles for one kind of array only."""
+    levels = np.ascontiguousarray(rgb).reshape(-1)
+    levels.flags.writeable = False
+    return levels
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """glibc keeps freed blocks for reuse only up to the largest size that it has seen freed, at most 32 MB.
+
+    Until then, each temporary array goes back to the system and is faulted in again, which can triple a patch's time.
+    """
+    np.empty(30_000_000, np.uint8)
 
 
 def to_levels(values: Floats) -> Pixels:

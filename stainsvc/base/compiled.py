@@ -3,12 +3,16 @@
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MakeBody: TypeAlias = Callable[[], Callable[..., Any]]
 
 _compiling = threading.Lock()
+_unregistered: list[tuple[Callable[..., Any], _MakeBody]] = []
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -29,12 +33,31 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
+def inlined(make_body: _MakeBody) -> Callable[[F], F]:
+    """Let kernels call a function. They get the body that `make_body` gives, with its arithmetic freely rearranged."""
+
+    def remember(function: F) -> F:
+        _unregistered.append((function, make_body))
+        return function
+
+    return remember
+
+
 def _compile(function: Callable[P, R]) -> Callable[P, R]:
     import numba
 
+    while _unregistered:
+        _register(*_unregistered.pop())
     compiled: Callable[P, R]
     try:
         compiled = numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # no writable cache folder, as in a read-only container
         compiled = numba.njit(nogil=True)(function)
     return compiled
+
+
+def _register(function: Callable[..., Any], make_body: _MakeBody) -> None:
+    from numba.extending import overload
+
+    options = {"fastmath": True, "error_model": "numpy", "forceinline": True}
+    overload(function, options, strict=False)(lambda *_: make_body())

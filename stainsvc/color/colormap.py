@@ -7,7 +7,7 @@ import numpy as np
 
 from stainsvc.base.arrays import Floats, Pixels, Triple
 from stainsvc.color.density import WHITE
-from stainsvc.color.lookup import LookupTable
+from stainsvc.color.lookup import LookupTable, evaluate
 from stainsvc.color.transform import Transform
 
 
@@ -16,10 +16,14 @@ class ColorMap(Transform):
 
     @abstractmethod
     def map_colors(self, rgb: Floats) -> Floats:
-        """Map (N, 3) float64 levels, 0..255, to new levels; the caller rounds and clips them.
+        """Map (N, 3) float levels, 0..255, to new levels; the caller rounds and clips them.
 
         Each row's result must depend on that row alone.
         """
+
+    def map_once(self, rgb: Pixels) -> Pixels:
+        """For a map that will meet one picture only: in float32, which is quicker and can tip a rounding."""
+        return evaluate(self.map_colors, rgb.reshape(-1, 3), np.float32).reshape(rgb.shape)
 
     def _map_pixels(self, rgb: Pixels) -> Pixels:
         return self._lookup.map(rgb)

@@ -16,12 +16,13 @@ from stainsvc.base.arrays import (
     Packed,
     Pixels,
     Triple,
+    flat_levels,
     over_glass,
     packed,
+    reuse_freed_memory,
     to_levels,
     unpacked,
     with_alpha,
-    without_alpha,
 )
 from stainsvc.base.compiled import kernel
 from stainsvc.base.errors import PluginError
@@ -30,7 +31,7 @@ _COLOR = np.uint32(0x00FFFFFF)
 _PIXELS_BEFORE_TABLE = 400_000  # up to here, which covers all that QC maps, evaluating beats setting up the table
 _PIXELS_PER_PASS = 1 << 20  # bounds the list of misses
 _RGB_PIXELS_PER_PASS = 1 << 16  # in a batch of patches, each learns from those before it
-_COLORS_PER_CALL = 1 << 13  # keeps the function's temporaries in the processor's cache
+_BYTES_PER_CALL = 1 << 16  # of one channel; keeps the function's temporaries in the processor's cache
 
 
 class LookupTable:
@@ -40,18 +41,16 @@ class LookupTable:
         self._function = function
         self._table: Packed | None = None  # 0 means "not known yet"; a known colour is opaque
         # Until there is a table, the latest pixels and their result: a patch's QC thumbnail is the patch itself.
-        self._last: tuple[Packed, Packed] | None = None
+        self._last: tuple[Pixels, Pixels] | None = None
         self._pixels_seen = 0
         self._lock = threading.Lock()
 
     def map(self, rgb: Pixels) -> Pixels:
         """A mapped copy of (..., 3) pixels."""
-        table = self._table_for(rgb.size // 3)
+        rows, table = flat_levels(rgb).reshape(-1, 3), self._table_for(rgb.size // 3)
         if table is None:
-            words = packed(with_alpha(rgb))
-            return without_alpha(unpacked(self._without_table(words.reshape(-1)).reshape(words.shape)))
-        rows, mapped = np.ascontiguousarray(rgb).reshape(-1, 3), np.empty((rgb.size // 3, 3), np.uint8)
-        rows.flags.writeable = False  # of this view, so that numba compiles for one kind of array
+            return self._without_table(rows).reshape(rgb.shape)
+        mapped = np.empty(rows.shape, np.uint8)
         misses = np.empty((2, min(len(rows), _RGB_PIXELS_PER_PASS)), np.uint32)
         for start in range(0, len(rows), _RGB_PIXELS_PER_PASS):
             source, target = (each[start : start + _RGB_PIXELS_PER_PASS].reshape(-1) for each in (rows, mapped))
@@ -66,7 +65,7 @@ class LookupTable:
         words = packed(rgba).reshape(-1, copy=False)
         table = self._table_for(words.size)
         if table is None:
-            words[:] = self._without_table(_flatten(words, glass))
+            words[:] = packed(with_alpha(self._without_table(over_glass(unpacked(words), glass))))
             return
         glass_word = packed(with_alpha(to_levels(np.array([glass]))))[0]
         misses = np.empty(min(words.size, _PIXELS_PER_PASS), np.uint32)
@@ -88,34 +87,31 @@ class LookupTable:
     def _learn(self, table: Packed, colors: Packed) -> None:
         ordered = np.sort(colors)
         distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-        table[distinct] = evaluate(self._function, distinct)
+        table[distinct] = packed(with_alpha(evaluate(self._function, unpacked(distinct)[:, :3])))
 
-    def _without_table(self, words: Packed) -> Packed:
+    def _without_table(self, rows: Pixels) -> Pixels:
         last = self._last
-        if last is None or not np.array_equal(last[0], words):
-            self._last = last = words.copy(), evaluate(self._function, words)
-        return last[1]
+        if last is None or not np.array_equal(last[0], rows):
+            self._last = last = rows.copy(), evaluate(self._function, rows)
+        return last[1].copy()
 
 
-def evaluate(function: Callable[[Floats], Floats], colors: Packed) -> Packed:
-    """The one way in which a colour becomes its exact result."""
-    mapped = np.empty((colors.size, 4), np.uint8)
-    for start in range(0, colors.size, _COLORS_PER_CALL):
-        batch = slice(start, start + _COLORS_PER_CALL)
-        # In float64, so that how colours happen to be batched cannot tip a rounding.
-        rgb = unpacked(colors[batch])[:, :3].astype(np.float64, order="F")
-        mapped[batch] = with_alpha(to_levels(checked_levels(function, rgb)))
-    return packed(mapped)
-
-
-def checked_levels(function: Callable[[Floats], Floats], rgb: Floats) -> Floats:
-    levels = np.asarray(function(rgb))
-    if levels.shape != rgb.shape or np.isnan(levels).any():
-        raise PluginError(
-            f"{function.__qualname__} must return an (N, 3) array without NaN for every colour. "
-            "Report this to the plugin's author, or choose another method."
-        )
-    return levels
+def evaluate(function: Callable[[Floats], Floats], rgb: Pixels, precision: type[np.floating] = np.float64) -> Pixels:
+    """The one way in which (N, 3) colours become their results. In float64, how they are batched tips no rounding."""
+    reuse_freed_memory()
+    mapped, step = np.empty(rgb.shape, np.uint8), _BYTES_PER_CALL // np.dtype(precision).itemsize
+    for start in range(0, len(rgb), step):
+        colors = rgb[start : start + step].astype(precision, order="F")
+        levels = np.asarray(function(colors))
+        if levels.shape != colors.shape or np.isnan(levels.min()):
+            raise PluginError(
+                f"{function.__qualname__} must return an (N, 3) array without NaN for every colour. "
+                "Report this to the plugin's author, or choose another method."
+            )
+        rounded = to_levels(levels)
+        for channel in range(3):
+            mapped[start : start + step, channel] = rounded[:, channel]
+    return mapped
 
 
 def _flatten(words: Packed, glass: Triple) -> Packed:

@@ -2,7 +2,6 @@
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.color.colormap import ColorMap, GlassMap
-from stainsvc.color.interpolation import interpolate
 from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Model
 from stainsvc.methods.normalizer import Method
@@ -18,4 +17,4 @@ def fit_patch(method: Method, sample: Sample, goal: Template | Model) -> Transfo
 
 
 def apply_once(transform: Transform, rgb: Pixels) -> Pixels:
-    return interpolate(transform, rgb) if isinstance(transform, ColorMap) else transform(rgb)
+    return transform.map_once(rgb) if isinstance(transform, ColorMap) else transform(rgb)

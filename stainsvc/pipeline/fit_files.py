@@ -104,13 +104,12 @@ def _is_saved(path: Path, record: dict[str, Any]) -> bool:
 
 def _steps(color_map: ColorMap, threads: int) -> Pixels:
     """(3, red, green, blue): each result less that of the next lower blue, modulo 256, which compresses well."""
-    green, blue = np.indices((256, 256), np.uint32).reshape(2, -1)
-    without_red = np.asarray(blue << 16 | green << 8, np.uint32)
+    without_red = np.indices((1, 256, 256), np.uint8).reshape(3, -1).T
     steps = np.empty((3, 256, 256, 256), np.uint8)
 
     def fill(red: int) -> None:
-        mapped = evaluate(color_map.map_colors, without_red | np.uint32(red)).view(np.uint8).reshape(256, 256, 4)
-        steps[:, red] = np.diff(np.moveaxis(mapped, -1, 0)[:3], prepend=np.uint8(0))
+        mapped = evaluate(color_map.map_colors, without_red + np.array([red, 0, 0], np.uint8))
+        steps[:, red] = np.diff(mapped.T.reshape(3, 256, 256), prepend=np.uint8(0))
 
     list(ordered_map(fill, range(256), threads))
     return steps

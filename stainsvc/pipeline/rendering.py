@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stainsvc.base.arrays import Pixels
+from stainsvc.base.arrays import Pixels, reuse_freed_memory
 from stainsvc.base.errors import PluginError
 from stainsvc.base.threads import ordered_map
 from stainsvc.color.colormap import GlassMap
@@ -59,9 +59,7 @@ class Rendering:
             quality=report.recipe.quality,
         )
         self.writer = WRITERS[report.recipe.format](path, info)
-        # glibc keeps freed blocks for reuse only up to the largest size it has seen freed. Without this, every
-        # chunk's buffers go back to the system and are faulted in again, which costs a twentieth of the time.
-        np.empty(30_000_000, np.uint8)
+        reuse_freed_memory()
 
     def close(self) -> None:
         self.writer.close()

@@ -9,16 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import stainsvc
-from stainsvc.color.colormap import ColorMap
-from stainsvc.color.interpolation import interpolate
 from stainsvc.color.quantiles import percentile
 from stainsvc.slides.glance import glance
 from tests.scans import LAB_A, LAB_B, METHODS, difference, jpeg, scan
-
-
-class Linear(ColorMap):
-    def map_colors(self, rgb):
-        return rgb @ np.array([[0.5, 0, 0.25], [0.25, 0, 0.75], [0.25, 1, 0]])
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +19,14 @@ def amounts(section):
     return section[150:406, 200:456]
 
 
-@given(arrays(np.uint8, st.tuples(st.integers(0, 200), st.just(3))))
-def test_interpolation_is_exact_for_a_linear_map(rgb):
-    assert difference(interpolate(Linear(), rgb), Linear().map_colors(rgb)).max(initial=0) <= 0.5
+@pytest.mark.parametrize("method", [*METHODS, "ruifrok", "khan", "histogram", "luminosity"])
+def test_mapping_once_is_within_a_level_for_any_colour(amounts, method):
+    levels = [*range(8), *range(8, 240, 7), *range(240, 256)]
+    colors = np.stack(np.meshgrid(levels, levels, levels), axis=-1).astype(np.uint8)
+    fit = stainsvc.fit(jpeg(scan(amounts, LAB_A)), method)
+    error = difference(fit.map_once(colors), fit(colors))
+    assert error.max() <= 1
+    assert error.mean() < 0.002
 
 
 @given(arrays(float, st.tuples(st.integers(1, 50), st.just(2)), elements=st.floats(-9, 9)), st.floats(0, 100))
@@ -42,9 +40,6 @@ def test_percentiles_are_numpys(values, percent):
 def test_it_is_close_to_the_full_fit(amounts, method):
     patch = jpeg(scan(amounts, LAB_A))
     fit = stainsvc.fit(patch, method)
-    error = difference(interpolate(fit, patch), fit(patch))
-    assert error.mean() < 0.2
-    assert np.mean(error > 1) < 0.02
     same_options = {"check_darkening": True} if method == "reinhard" else None
     assert difference(stainsvc.PatchNormalizer(method, options=same_options)(patch), fit(patch)).mean() < 2.5
 
