@@ -108,7 +108,10 @@ class FaultyTrainer(Trainer):
         if self.dies_once and not (run.folder / "checkpoint").exists():
             (run.folder / "checkpoint").write_text("half way")
             os._exit(9)
-        weights = learn_transport(source.pooled, target.pooled) | {"fault": np.array([FAULTS.index(self.fault)])}
+        weights = {
+            "matrix": learn_transport(source.pooled, target.pooled).matrix,
+            "fault": np.array([FAULTS.index(self.fault)]),
+        }
         return Learned(weights, source.pixel_size, {"<b>error</b>": [9.0, 3.0, 2.0, 1.5]})
 
 

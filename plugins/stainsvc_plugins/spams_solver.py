@@ -14,7 +14,7 @@ def spams_stains(density: Floats, sparsity: float, start: Floats) -> Floats:
     try:
         import spams
     except ImportError as error:
-        raise PluginError(f"SPAMS did not load ({describe(error)}). Run: pip install 'stainsvc[spams]'") from error
+        raise PluginError(f'SPAMS did not load ({describe(error)}). Run: pip install "stainsvc[spams]"') from error
     found = spams.trainDL(
         np.asfortranarray(density.T, np.float64),
         D=np.asfortranarray(start.T, np.float64),

@@ -8,7 +8,7 @@ from stainsvc.slides.sample import Sample
 
 class TransportTrainer(Trainer):
     def train(self, source: Lab, target: Lab, run: Run) -> Learned:
-        return Learned(learn_transport(source.pooled, target.pooled, self.seed))
+        return Learned({"matrix": learn_transport(source.pooled, target.pooled, self.seed).matrix})
 
 
 class Transport(ModelNormalizer):

@@ -26,7 +26,8 @@ def augment(
     slide_options: SlideOptions,
     local: LocalOptions,
     out: Annotated[
-        Path | None, Option("--out", "-o", metavar="OUT", help="The output folder. With --queue, only for the sheet.")
+        Path | None,
+        Option("--output", "-o", metavar="OUT", help="The output folder. With --queue, only for the sheet."),
     ] = None,
     name: Annotated[str, Option("--augmenter", metavar="A", help="See `stainsvc plugins`.")] = "hed",
     preset: Annotated[str | None, Option(metavar="P", help="One of its strengths.")] = None,

@@ -1,5 +1,6 @@
 """`stainsvc evaluate`."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +18,7 @@ from stainsvc.cli.terminal import printable, say
 if TYPE_CHECKING:
     from stainsvc.evaluation.candidates import Candidate
     from stainsvc.evaluation.results import Evaluation
+    from stainsvc.evaluation.tables import Table
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, subcommand_metavar="[COMMAND]")
 
@@ -85,7 +87,9 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="The same glass in the look to reach, by stem.", readable=False)
     ] = None,
     compared: Compared,
-    out: Annotated[Path | None, Option("--out", "-o", metavar="OUT", help="A folder for HTML, CSV and JSON.")] = None,
+    out: Annotated[
+        Path | None, Option("--output", "-o", metavar="OUT", help="A folder for HTML, CSV and JSON.")
+    ] = None,
     scoring: Scoring,
     store_as: Annotated[
         str | None, Option(metavar="DATASET", help="Store each model's scores in the catalog, under this label.")
@@ -97,7 +101,9 @@ def evaluate(
 
     Exits with 0 if every input was scored, 1 if any was left out or a method failed, and 2 for wrong usage.
     """
-    if context.invoked_subcommand:
+    if command := context.invoked_subcommand:
+        if _has_options(context):
+            raise UsageError(f"Options before '{command}' would be ignored. Put them after it.")
         return
     if source is None:
         raise UsageError("Name the slides or images to score with --source.")
@@ -107,21 +113,37 @@ def evaluate(
     from stainsvc.evaluation import api, files
     from stainsvc.methods.model import Model
 
-    if out and not local.overwrite and (taken := [name for name in files.NAMES if (out / name).exists()]):
-        raise UsageError(f"{out / taken[0]} exists. Choose another folder, or use --overwrite.")
+    if out and not local.overwrite:
+        refuse_existing(out, files.NAMES)
     candidates = compared.candidates(local)
     evaluation = api.evaluate(
         source, target, candidates, progress=_tell, threads=local.threads, device=local.device, **asdict(scoring)
     )
     _show(evaluation, as_json=as_json)
     if out:
-        files.save(evaluation, out)
+        evaluation.save(out)
         say(f"Report: {out / files.PAGE}")
-    for candidate, row in zip(candidates, evaluation.rows[2:], strict=True):
+    for candidate, row in zip(candidates, evaluation.rows[-len(candidates) :], strict=True):
         if store_as is not None and isinstance(candidate.model, Model):
             counts = {"images": row.scored, "held": row.held, "failed": row.failed}
             store_scores(candidate.model, store_as, row.values | counts, local.home, local.config_file)
     raise typer.Exit(0 if evaluation.is_complete else 1)
+
+
+def refuse_existing(out: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if (out / name).exists():
+            raise UsageError(f"{out / name} exists. Choose another folder, or use --overwrite.")
+
+
+def print_tables(tables: "Iterable[Table]") -> None:
+    for table in tables:
+        print("", *map(printable, (table.title, *table.markdown())), sep="\n")
+
+
+def _has_options(context: typer.Context) -> bool:
+    origins = map(context.get_parameter_source, context.params)
+    return any(origin and origin.name == "COMMANDLINE" for origin in origins)
 
 
 def _tell(number: int, total: int, name: str) -> None:
@@ -135,8 +157,7 @@ def _show(evaluation: "Evaluation", *, as_json: bool) -> None:
     if as_json:
         print(evaluation.model_dump_json(ensure_ascii=True))
     else:
-        for table in summary_tables(evaluation):
-            print("", table.title, *map(printable, table.markdown()), sep="\n")
+        print_tables(summary_tables(evaluation))
         size = f"{counted(evaluation.images, 'image')} of {counted(evaluation.cases, 'case')}."
         print(f"\n{size} {LEGEND if evaluation.comparisons else ''}".rstrip(), flush=True)
     problems = list_problems(evaluation)

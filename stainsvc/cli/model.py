@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 from stainsvc.base.choices import State, Verdict
 from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.grouping import with_option_groups
+from stainsvc.cli.model_making import SourceLabMpp, TargetLabMpp, TrainingOptions
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import parse
 from stainsvc.cli.remote import Priority, ServiceOptions, Wait, connect, path_for_server, wait_for
@@ -91,7 +92,7 @@ def history(
 ) -> None:
     """Show who promoted and rolled back which models, oldest first."""
     from stainsvc.catalog import promotions
-    from stainsvc.service.views import Promotion
+    from stainsvc.service.views.models import Promotion
 
     with where.open() as service, service.catalog.reading() as connection:
         changes = promotions.history(connection, source_lab, target_lab)
@@ -107,13 +108,11 @@ def history(
 @with_option_groups
 def train(
     name: _Name,
-    method: Annotated[str, Option(metavar="M", help="See `stainsvc plugins`.")],
+    what: TrainingOptions,
     source: Annotated[Path, Option(metavar="DIR", help="The source lab's slides or images.", readable=False)],
     target: Annotated[Path, Option(metavar="DIR", help="The target lab's.", readable=False)],
-    preset: Annotated[str | None, Option(metavar="P", help="[default: the method's first]")] = None,
-    assignments: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A training option.")] = None,
-    source_mpp: Annotated[float | None, Option(metavar="MICRONS", help="The source lab's pixel size.")] = None,
-    target_mpp: Annotated[float | None, Option(metavar="MICRONS", help="The target lab's.")] = None,
+    source_mpp: SourceLabMpp = None,
+    target_lab_mpp: TargetLabMpp = None,
     source_lab: _SourceLab = None,
     target_lab: _TargetLab = None,
     priority: Priority = 0,
@@ -126,11 +125,11 @@ def train(
 
     With --wait, it prints NAME@VERSION, and exits with 1 unless the model passed its gate.
     """
-
-    fields: dict[str, object] = {"preset": preset, "options": parse(assignments), "priority": priority}
-    fields |= {"source_mpp": source_mpp, "target_mpp": target_mpp, "source_lab": source_lab, "target_lab": target_lab}
+    fields: dict[str, object] = {"preset": what.preset, "options": parse(what.assignments), "priority": priority}
+    fields |= {"source_lab": source_lab, "source_mpp": source_mpp}
+    fields |= {"target_lab": target_lab, "target_lab_mpp": target_lab_mpp}
     with connect(remote.config()) as client:
-        job = client.train(name, method, path_for_server(source), path_for_server(target), **fields)
+        job = client.train(name, what.method, path_for_server(source), path_for_server(target), **fields)
         say(f"{job.state}: job {job.id}: training {name}")
         if wait:
             job = wait_for(client, job)

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,16 +24,33 @@ SourceSlides = Annotated[
 TargetSlides = Annotated[
     list[Path], Option("--target", metavar="DIR", help="Slides or images of the lab to arrive at. May be repeated.")
 ]
+SourceLabMpp = Annotated[
+    float | None, Option(metavar="MICRONS", help="The pixel size of the --source slides, whatever they say.")
+]
+TargetLabMpp = Annotated[float | None, Option(metavar="MICRONS", help="Likewise, of the --target slides.")]
 
 _SECONDS_BETWEEN_LINES = 30  # where there is no terminal to draw a bar on
 
 
 @dataclass(frozen=True)
+class TrainingOptions:
+    """What to train, here or on a service."""
+
+    method: Annotated[
+        str, Option(metavar="M", help="Such as transport, calibration or staincut. See `stainsvc plugins`.")
+    ]
+    preset: Annotated[str | None, Option(metavar="P", help="Such as quick or paper.  [default: the first]")] = None
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the training.")
+    ] = None
+
+
+@dataclass(frozen=True)
 class MakingOptions:
-    out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="The model to write. Its page is FILE.html.")]
+    out: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model to write. Its page is FILE.html.")]
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model.")] = False
-    source_mpp: Annotated[float | None, Option(metavar="MICRONS", help="The source slides' pixel size.")] = None
-    target_mpp: Annotated[float | None, Option(metavar="MICRONS", help="The target slides' pixel size.")] = None
+    source_mpp: SourceLabMpp = None
+    target_lab_mpp: TargetLabMpp = None
     threads: LocalThreads = None
     device: Device = "auto"
 
@@ -43,12 +60,11 @@ class Making:
 
     def __init__(self, command: str, options: MakingOptions) -> None:
         from stainsvc.methods.trainer import Run
-        from stainsvc.training.api import check_settings
+        from stainsvc.training.api import Settings
         from stainsvc.training.destination import Destination
 
-        self._settings = check_settings(
-            command, options.source_mpp, options.target_mpp, options.threads, options.device
-        )
+        given = {name: value for name, value in asdict(options).items() if name in Settings.model_fields}
+        self._settings = Settings.from_options(command, given)
         self._warnings: list[str] = []
         self.run = Run(device=self._settings.device, threads=self._settings.threads, warn=self._warn)
         self.destination = Destination(options.out, options.overwrite)
@@ -58,7 +74,7 @@ class Making:
         return self._gather("Source", inputs, self._settings.source_mpp)
 
     def target_lab(self, inputs: list[Path]) -> "Lab":
-        return self._gather("Target", inputs, self._settings.target_mpp)
+        return self._gather("Target", inputs, self._settings.target_lab_mpp)
 
     def publish(self, model: "Model", source: "Lab", target: "Lab | None") -> None:
         from stainsvc.training.page import SCORES, write_page

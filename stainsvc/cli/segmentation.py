@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stainsvc.base.choices import DEFAULT_METHOD
-from stainsvc.base.errors import UsageError
+from stainsvc.cli.evaluate import print_tables, refuse_existing
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.recipe_options import Device, LocalThreads
 from stainsvc.cli.terminal import printable, say
@@ -22,7 +22,8 @@ class Design:
     """Fields of the study's `Settings`."""
 
     site_pattern: Annotated[
-        str | None, Option(metavar="REGEX", help="Finds the site in a file's name.  [default: its folder is the site]")
+        str | None,
+        Option(metavar="REGEX", help="Finds the site in an image's name.  [default: its folder]"),
     ] = None
     method: Annotated[
         str | None, Option(metavar="M[:KEY=VALUE,...]", help=f"To normalize with.  [default: {DEFAULT_METHOD}]")
@@ -52,7 +53,7 @@ def segmentation(
     *,
     images: Annotated[Path, Option(metavar="DIR", help="With a folder for each site.", readable=False)],
     masks: Annotated[Path, Option(metavar="DIR", help="Of 0 and 1, or 0 and 255, named alike.", readable=False)],
-    out: Annotated[Path, Option("--out", "-o", metavar="OUT", help="A folder for the report and finished runs.")],
+    out: Annotated[Path, Option("--output", "-o", metavar="OUT", help="A folder for the report and finished runs.")],
     design: Design,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a report. Its runs are used again.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
@@ -65,15 +66,14 @@ def segmentation(
     from stainsvc.evaluation.segmentation import files, tables
     from stainsvc.evaluation.segmentation.api import evaluate_segmentation
 
-    if not overwrite and (taken := [name for name in files.NAMES if (out / name).exists()]):
-        raise UsageError(f"{out / taken[0]} exists. Choose another folder, or use --overwrite.")
+    if not overwrite:
+        refuse_existing(out, files.NAMES)
     study = evaluate_segmentation(images, masks, runs=out / files.RUNS, progress=_Teller(), **asdict(design))
-    files.save(study, out)
+    study.save(out)
     if as_json:
         print(study.model_dump_json(ensure_ascii=True))
     else:
-        for table in tables.summary_tables(study):
-            print("", *map(printable, (table.title, *table.markdown())), sep="\n")
+        print_tables(tables.summary_tables(study))
         print("", *map(printable, tables.list_notes(study)), sep="\n", flush=True)
     say(f"Report: {out / files.PAGE}")
 

@@ -23,8 +23,8 @@ class TransportMap(RelativeMap):
         return np.exp(mix(np.log(light), self.matrix))
 
 
-def learn_transport(source: TissueColors, target: TissueColors, seed: int = 0) -> dict[str, Floats]:
-    """The fields of a TransportMap but for the two glasses, which is what a model keeps as its weights.
+def learn_transport(source: TissueColors, target: TissueColors, seed: int = 0) -> TransportMap:
+    """The map between the two, under their own light. A model keeps its `matrix`.
 
     Second moments give a first map, which a few dark pixels can sway. Its result is then moved onto the target's
     whole distribution, and the matrix is fitted to where each pixel went. A more flexible map would follow those
@@ -33,7 +33,7 @@ def learn_transport(source: TissueColors, target: TissueColors, seed: int = 0) -
     first = monge_matrix(source.measurable, target.measurable)
     before, goal = (np.resize(lab.measurable[:_MATCHED_PIXELS], (_MATCHED_PIXELS, 3)) for lab in (source, target))
     matched = _match_distribution(np.exp(-before @ first), np.exp(-goal), np.random.RandomState(seed))
-    return {"matrix": fit_matrix(before, matched, first)}
+    return TransportMap(source_glass=source.glass, target_glass=target.glass, matrix=fit_matrix(before, matched, first))
 
 
 def monge_matrix(source: Floats, target: Floats) -> Floats:

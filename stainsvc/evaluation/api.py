@@ -15,6 +15,8 @@ from stainsvc.evaluation.settings import Settings
 from stainsvc.evaluation.statistics import SIGNIFICANCE
 from stainsvc.evaluation.subjects import find_subjects
 from stainsvc.evaluation.summary import compare_rows, summarize, with_cohort_values
+from stainsvc.learning.devices import find_device
+from stainsvc.learning.transform import NetworkNormalizer
 from stainsvc.qc.pages.text import readable
 from stainsvc.slides.geometry import ceil_div
 
@@ -22,7 +24,7 @@ MAX_ROWS = 64
 
 _EXAMPLES = 6
 _FEW_CASES = 6
-_GET_LPIPS = "pip install 'stainsvc[lpips]'"
+_GET_LPIPS = 'pip install "stainsvc[lpips]"'
 
 
 def evaluate(
@@ -41,12 +43,14 @@ def evaluate(
 
     Raises UsageError for a model that was trained on any of the images, and InputError if none can be scored.
     """
-    chosen = Settings.from_user("evaluate", {name: value for name, value in settings.items() if value is not None})
+    chosen = Settings.from_options("evaluate", settings)
     named = _by_name(candidates)
     subjects, left_out = find_subjects(Path(source), None if target is None else Path(target), chosen.case_pattern)
     cases, looks = list(dict.fromkeys(subject.case for subject in subjects)), TargetLooks(subjects)
     job_settings = {"force": True, **chosen.model_dump(include={"source_mpp", "threads", "device"})}
     jobs = {name: candidate.jobs(cases, looks, job_settings) for name, candidate in named.items()}
+    if any(isinstance(job.normalizer, NetworkNormalizer) for by_case in jobs.values() for job in by_case.values()):
+        find_device(chosen.device)  # or its row would only fail, image by image
     refuse_seen_images(subjects, jobs)
     scorer, backbone = _scorer(chosen, is_paired=target is not None)
 

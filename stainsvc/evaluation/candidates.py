@@ -10,6 +10,7 @@ from typing import Any, Self
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.evaluation.subjects import Subject
 from stainsvc.methods.model import Model
+from stainsvc.methods.registry import METHODS, split_options
 from stainsvc.methods.template import Template
 from stainsvc.pipeline.job import Job
 from stainsvc.slides.geometry import ceil_div
@@ -33,11 +34,7 @@ class Candidate:
     @classmethod
     def parse(cls, text: str) -> Self:
         """From METHOD or METHOD:KEY=VALUE,KEY=VALUE."""
-        method, _, rest = text.partition(":")
-        assignments = [each.partition("=") for each in rest.split(",") if rest]
-        if not method or not all(equals for _, equals, _ in assignments):
-            raise UsageError(f"Method '{text}': expected METHOD or METHOD:KEY=VALUE,KEY=VALUE.")
-        return cls(text, method, {key.strip().replace("-", "_"): value.strip() for key, _, value in assignments})
+        return cls(text, *split_options(METHODS, text))
 
     def jobs(self, cases: Sequence[str], looks: "TargetLooks", settings: Mapping[str, Any]) -> dict[str, Job]:
         """By case."""

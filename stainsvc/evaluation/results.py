@@ -1,5 +1,7 @@
 """What an evaluation found. Its JSON is the stored format."""
 
+import os
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
@@ -87,3 +89,9 @@ class Evaluation(Record):
 
     def row(self, name: str) -> Row:
         return {row.name: row for row in self.rows}[name]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the page, the CSV files and the JSON there, in the place of any earlier ones."""
+        from stainsvc.evaluation.files import save
+
+        save(self, Path(folder))

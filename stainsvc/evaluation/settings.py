@@ -5,12 +5,10 @@ from pathlib import Path
 
 from pydantic import Field
 
-from stainsvc.base.choices import DEVICE_PATTERN
-from stainsvc.base.records import Record
-from stainsvc.base.threads import available_cores
+from stainsvc.base.computing import Computing
 
 
-class Settings(Record):
+class Settings(Computing):
     case_pattern: re.Pattern[str] | None = None
     tiles: int = Field(32, ge=1, le=256)
     restained: bool = False
@@ -18,5 +16,3 @@ class Settings(Record):
     lpips_backbone: Path | None = None
     lpips_tiles: int = Field(2, ge=1, le=256)
     source_mpp: float | None = Field(None, gt=0)
-    threads: int = Field(default_factory=available_cores, ge=1, le=1024)
-    device: str = Field("auto", pattern=DEVICE_PATTERN)

@@ -47,11 +47,12 @@ def _listed(path: Path) -> list[Source]:
 
 def _subject(source: Source, target: Source | None, case_pattern: re.Pattern[str] | None) -> Subject:
     name = readable(str(source.name))
-    if case_pattern is None:
-        return Subject(name, name, source, target)
-    match = case_pattern.search(name)
-    if not (case := match and match[min(case_pattern.groups, 1)]):
-        raise UsageError(
-            f"The case pattern '{case_pattern.pattern}' finds nothing in '{name}'. It must, in every name."
-        )
-    return Subject(name, case, source, target)
+    return Subject(name, find_in_name("case", case_pattern, name) if case_pattern else name, source, target)
+
+
+def find_in_name(what: str, pattern: re.Pattern[str], name: str) -> str:
+    """The first group, or else the whole match. An image's name has its subfolders and no extension."""
+    match = pattern.search(name)
+    if not (found := match and match[min(pattern.groups, 1)]):
+        raise UsageError(f"The {what} pattern '{pattern.pattern}' finds nothing in '{name}'. It must, in every name.")
+    return found

@@ -35,6 +35,7 @@ class DomainAdversarial(nn.Module):
 
     `layer` is a name from `network.named_modules()`, and `pool` turns its output into (N, `features`).
     The network is trained in place and otherwise left as it is, so it is saved and used without this wrapper.
+    The head is put on the network's device.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class DomainAdversarial(nn.Module):
             nn.Linear(hidden, hidden),
             nn.ReLU(),
             nn.Linear(hidden, domains),
-        )
+        ).to(next((parameter.device for parameter in network.parameters()), None))
 
     def forward(self, *inputs: Any, strength: float = 1.0, **named: Any) -> tuple[Any, Tensor]:
         """The network's own output, and (N, domains) logits. `strength` is λ, which scales the reversed gradient."""

@@ -19,7 +19,7 @@ _FILE = FileFormat("checkpoint", version=1, max_bytes=4_000_000_000, remedy="Tra
 
 
 @dataclass
-class Progress:
+class State:
     networks: nn.Module
     optimizers: Sequence[Optimizer]
     scaler: GradScaler

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def require_torch() -> None:
     """Call before importing a module that imports torch."""
     if find_spec("torch") is None:
-        raise PluginError("Networks need PyTorch, which is not installed. Run: pip install 'stainsvc[torch]'")
+        raise PluginError('Networks need PyTorch, which is not installed. Run: pip install "stainsvc[torch]"')
 
 
 def find_device(name: str) -> "torch.device":

@@ -13,6 +13,9 @@ from torch import Tensor, nn
 
 from stainsvc.base.errors import UsageError
 
+STATISTICS_TILES = 64
+"""Of the source lab, over which a finished network's statistics are pooled."""
+
 
 @torch.no_grad()
 def frozen_statistics(network: nn.Module, batches: Iterable[Tensor]) -> dict[str, NDArray[Any]]:

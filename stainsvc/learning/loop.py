@@ -12,7 +12,7 @@ from torch.amp.grad_scaler import GradScaler
 
 from stainsvc.base.errors import UsageError
 from stainsvc.base.tensor_files import digest_of
-from stainsvc.learning.checkpoints import Progress
+from stainsvc.learning.checkpoints import State
 from stainsvc.learning.devices import find_device, torch_threads
 from stainsvc.learning.feeding import TileFeed, derived_seed
 from stainsvc.learning.learner import Learner
@@ -67,7 +67,7 @@ def _repeatable(device: torch.device) -> Iterator[None]:
 
 def _checkpoint_path(options: NetworkTrainer, source: Lab, target: Lab, run: Run) -> Path | None:
     """Named by the recipe and the data, so that no other run takes it for its own."""
-    slides = [[(member.fingerprint, member.pixel_size) for member in lab.members] for lab in (source, target)]
+    slides = [source.identity, target.identity]
     digest = digest_of({"trainer": type(options).__qualname__, "options": options.model_dump(), "slides": slides})
     return run.folder / f"checkpoint-{digest[:16]}.safetensors" if run.folder else None
 
@@ -78,38 +78,38 @@ class _Loop:
         self._half = _mixed_precision(device) if learner.mixed_precision else None
         optimizers = learner.optimizers(options.learning_rate)
         self._rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in optimizers]
-        self._progress = Progress(learner, optimizers, GradScaler(enabled=self._half is torch.float16))
+        self._state = State(learner, optimizers, GradScaler(enabled=self._half is torch.float16))
         self._steps_per_point = ceil_div(options.steps, _CURVE_POINTS)
 
     def run(self, feed: TileFeed, checkpoint: Path | None) -> dict[str, list[float]]:
         """Returns the loss curves."""
-        progress, steps = self._progress, self._options.steps
+        state, steps = self._state, self._options.steps
         if checkpoint:
-            progress.resume(checkpoint, self._device, self._run.warn)
+            state.resume(checkpoint, self._device, self._run.warn)
         next_report, next_save = 0.0, time.monotonic() + CHECKPOINT_SECONDS
-        with closing(feed.batches(progress.step)) as batches:
+        with closing(feed.batches(state.step)) as batches:
             for source, target in batches:
                 losses = self._step(source, target)
                 self._record(losses)
-                now, is_last = time.monotonic(), progress.step == steps
+                now, is_last = time.monotonic(), state.step == steps
                 if checkpoint and (now >= next_save or is_last):
-                    progress.save(checkpoint)
+                    state.save(checkpoint)
                     next_save = time.monotonic() + max(CHECKPOINT_SECONDS, 20 * (time.monotonic() - now))
                 if now >= next_report or is_last:
                     self.report({name: loss.item() for name, loss in losses.items()})
                     next_report = now + _REPORT_SECONDS
-        return progress.curves
+        return state.curves
 
     def report(self, losses: dict[str, float] | None = None) -> None:
-        self._run.report(self._progress.step / self._options.steps, losses or {})
+        self._run.report(self._state.step / self._options.steps, losses or {})
 
     def _step(self, source: Tensor, target: Tensor) -> dict[str, Tensor]:
-        learner, progress, scaler = self._learner, self._progress, self._progress.scaler
-        torch.manual_seed(derived_seed(self._options.seed, 0, progress.step))
-        share = _SCHEDULES[self._options.schedule](progress.step / self._options.steps)
+        learner, state, scaler = self._learner, self._state, self._state.scaler
+        torch.manual_seed(derived_seed(self._options.seed, 0, state.step))
+        share = _SCHEDULES[self._options.schedule](state.step / self._options.steps)
         turns = learner.losses(source, target)
         losses: dict[str, Tensor] = {}
-        for optimizer, rates in zip(progress.optimizers, self._rates, strict=True):
+        for optimizer, rates in zip(state.optimizers, self._rates, strict=True):
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * share
             with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
@@ -124,21 +124,21 @@ class _Loop:
             losses |= {name: term.detach() for name, term in terms.items()}
         scaler.update()
         with torch.no_grad():
-            learner.after_step(progress.step)
-        progress.step += 1
+            learner.after_step(state.step)
+        state.step += 1
         return losses
 
     def _record(self, losses: dict[str, Tensor]) -> None:
-        progress = self._progress
-        progress.recent = {name: progress.recent.get(name, 0) + loss for name, loss in losses.items()}
-        count = (progress.step - 1) % self._steps_per_point + 1
-        if count < self._steps_per_point and progress.step < self._options.steps:
+        state = self._state
+        state.recent = {name: state.recent.get(name, 0) + loss for name, loss in losses.items()}
+        count = (state.step - 1) % self._steps_per_point + 1
+        if count < self._steps_per_point and state.step < self._options.steps:
             return
-        for name, total in progress.recent.items():
+        for name, total in state.recent.items():
             if not math.isfinite(mean := total.item() / count):
-                raise UsageError(f"Training diverged by step {progress.step:,}. Set a lower learning_rate.")
-            progress.curves.setdefault(name, []).append(round(mean, 5))
-        progress.recent = {}
+                raise UsageError(f"Training diverged by step {state.step:,}. Set a lower learning_rate.")
+            state.curves.setdefault(name, []).append(round(mean, 5))
+        state.recent = {}
 
 
 def _mixed_precision(device: torch.device) -> torch.dtype | None:

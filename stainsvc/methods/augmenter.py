@@ -2,9 +2,8 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -12,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.records import Record
 from stainsvc.color.transform import Transform
+from stainsvc.methods.presets import Presets
 from stainsvc.slides.sample import Sample
 
 _LONGEST_TEXT = 400  # characters
@@ -25,7 +25,7 @@ class Augmenter(Record):
     state: stainsvc owns the random numbers, and applies what is drawn.
     """
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    presets: ClassVar[Presets] = {}
     """Named sets of option values, from weak to strong."""
 
     probability: float = Field(1.0, ge=0, le=1, description="The share of pictures that are changed.")
@@ -34,6 +34,10 @@ class Augmenter(Record):
     def read_files(cls, options: dict[str, Any]) -> dict[str, Any]:
         """The options, with any that name files replaced by their content. Never called for a queued job."""
         return options
+
+    def for_dataset(self, patches: Pixels) -> Self:
+        """With any options that describe a data set measured on its (N, H, W, 3) patches, unless they were given."""
+        return self
 
     def fit(self, sample: Sample) -> Any:
         """What `draw` needs to know of the tissue, if anything. `sample`, a patch's or a slide's, may be blank."""

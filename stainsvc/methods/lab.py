@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, to_levels
 from stainsvc.base.errors import InputError, UsageError
@@ -16,6 +17,7 @@ from stainsvc.color.tissue import Stain
 from stainsvc.slides.excerpts import read_excerpt, tissue_centres
 from stainsvc.slides.pixel_size import is_plausible
 from stainsvc.slides.sample import Sample, pool_samples, sample_slide
+from stainsvc.slides.sketches import sketch_of
 from stainsvc.slides.slide import open_slide
 from stainsvc.slides.sources import Source, find_sources
 
@@ -31,6 +33,7 @@ _MOSTLY_TISSUE = 0.75  # of a picture
 class Member:
     source: Source
     fingerprint: str
+    sketch: NDArray[np.uint8] = field(repr=False)
     sample: Sample
     """Thinned, and so without patches."""
     pixel_size: float | None
@@ -62,7 +65,8 @@ class Lab:
             places = tissue_centres(sample)
             places = places[:: len(places) * len(sources) // _MOST_PLACES + 1].copy()
             size = sample.pixel_size[0] if sample.pixel_size and is_plausible(sample.pixel_size) else None
-            return Member(source, source.fingerprint(), sample.thinned(len(sources)), size, places)
+            sketch = sketch_of(sample.overview.rgb)
+            return Member(source, source.fingerprint(), sketch, sample.thinned(len(sources)), size, places)
 
         examined = list(ordered_map(examine, sources, threads))
         if not any(examined):
@@ -77,6 +81,11 @@ class Lab:
     @property
     def sources(self) -> list[Source]:
         return [member.source for member in self.members]
+
+    @property
+    def identity(self) -> list[tuple[str, float | None]]:
+        """The same for the same slides at the same pixel sizes, wherever they are kept."""
+        return [(member.fingerprint, member.pixel_size) for member in self.members]
 
     def only(self, members: Sequence[Member]) -> Self:
         return replace(self, members=tuple(members))

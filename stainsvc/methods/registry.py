@@ -1,5 +1,6 @@
 """Finding normalizers and augmenters through entry points. Each is imported only when asked for."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from stainsvc.base.errors import PluginError, UsageError, describe
 from stainsvc.base.records import Record
 from stainsvc.methods.augmenter import Augmenter
 from stainsvc.methods.normalizer import Method, ModelNormalizer, Normalizer
+from stainsvc.methods.presets import with_preset
 
 
 class Kind(NamedTuple):
@@ -38,23 +40,17 @@ class Plugin:
     def normalizer(self) -> type[Method] | None:
         return self.loaded if self.loaded and issubclass(self.loaded, Method) else None
 
-    def facts(self) -> dict[str, Any]:
-        """As JSON, with a schema for each option."""
+    def details(self) -> dict[str, Any]:
+        """As JSON, with a schema for each option. The presets of a method are those of its training."""
         schema = self.loaded.model_json_schema() if self.loaded else {}
-        summary, options = schema.get("description", "").partition("\n")[0], schema.get("properties", {})
+        trained = self.loaded if self.loaded and issubclass(self.loaded, ModelNormalizer) else None
+        trainer = trained.trainer if trained else None
         return {
             "name": self.name,
             "package": self.package,
-            "summary": summary,
-            "options": options,
+            "summary": schema.get("description", "").partition("\n")[0],
+            "options": schema.get("properties", {}),
             "error": self.problem,
-        }
-
-    def details(self) -> dict[str, Any]:
-        """`facts`, and what kind of plugin it is. The presets of a method are those of its training."""
-        trained = self.loaded if self.loaded and issubclass(self.loaded, ModelNormalizer) else None
-        trainer = trained.trainer if trained else None
-        return self.facts() | {
             "kind": self.kind.noun,
             "needs_model": trained is not None,
             "training_options": trainer.model_json_schema()["properties"] if trainer else None,
@@ -74,11 +70,18 @@ def make_normalizer(name: str, options: Mapping[str, Any] | None = None) -> Meth
 
 def make_augmenter(name: str, preset: str | None, options: Mapping[str, Any], *, read_files: bool = True) -> Augmenter:
     """The named augmenter. `options` override the preset's, and may name files only with `read_files`."""
-    found = find_augmenter(name)
-    if preset is not None and preset not in found.presets:
-        raise UsageError(f"Augmenter '{name}' has no preset '{preset}'. It has: {', '.join(found.presets) or 'none'}.")
-    values = {**(found.presets[preset] if preset else {}), **options}
-    return found.from_user(f"Augmenter '{name}'", found.read_files(values) if read_files else values)
+    found, subject = find_augmenter(name), f"Augmenter '{name}'"
+    values = with_preset(subject, found.presets, preset, options)
+    return found.from_user(subject, found.read_files(values) if read_files else values)
+
+
+def split_options(kind: Kind, text: str) -> tuple[str, dict[str, str]]:
+    """A plugin's name and options, from NAME or NAME:KEY=VALUE,KEY=VALUE. A value may hold commas of its own."""
+    name, _, rest = text.partition(":")
+    assignments = [each.partition("=") for each in re.split(r",(?=[\w -]+=)", rest) if rest]
+    if not name or not all(equals for _, equals, _ in assignments):
+        raise UsageError(f"{kind.noun.capitalize()} '{text}': expected NAME or NAME:KEY=VALUE,KEY=VALUE.")
+    return name, {key.strip().replace("-", "_"): value.strip() for key, _, value in assignments}
 
 
 def find_method(name: str) -> type[Method]:

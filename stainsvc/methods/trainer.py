@@ -11,6 +11,7 @@ from pydantic import Field
 
 from stainsvc.base.records import Record
 from stainsvc.methods.lab import Lab
+from stainsvc.methods.presets import Presets
 from stainsvc.slides.sources import Source
 
 
@@ -29,6 +30,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Learned:
+    """What a trainer returns. stainsvc adds the labs' colours and the gate, to make a Model."""
+
     weights: dict[str, NDArray[Any]]
     pixel_size: float | None = None
     """In µm, if the weights act on texture, and so suit slides of that pixel size only."""
@@ -45,7 +48,7 @@ class Learned:
 class Trainer(Record):
     """How a method's models are trained. A subclass declares its options as fields, as a method does."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    presets: ClassVar[Presets] = {}
     """Named sets of option values. The first is the default."""
 
     paired: ClassVar[bool] = False

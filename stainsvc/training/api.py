@@ -6,13 +6,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from pydantic import Field
+
+from stainsvc.base.computing import Computing
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import Model
 from stainsvc.methods.trainer import Run
-from stainsvc.pipeline.job import Settings
 from stainsvc.training.train import Training
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+class Settings(Computing):
+    """Each lab's pixel size is in µm, and overrides what its files say."""
+
+    source_mpp: float | None = Field(None, gt=0)
+    target_lab_mpp: float | None = Field(None, gt=0)
 
 
 def train(
@@ -21,29 +30,20 @@ def train(
     target: Paths,
     preset: str | None = None,
     options: Mapping[str, Any] | None = None,
-    *,
-    source_mpp: float | None = None,
-    target_mpp: float | None = None,
-    threads: int | None = None,
-    device: str = "auto",
+    **settings: Any,
 ) -> Model:
     """Learn a model that takes slides like those in `source` to the look of those in `target`.
 
-    Each is a folder, a slide or image, or a list of them. `options` override the preset's. Nothing is written until
-    the model's `save` is called. See its `passes_gate` before you rely on it. Warnings go to the logger "stainsvc".
+    Each is a folder, a slide or image, or a list of them. `options` override the preset's. `settings` are the
+    command's: `source_mpp`, `target_lab_mpp`, `threads` and `device`.
+
+    Nothing is written until the model's `save` is called. See its `passes_gate` before you rely on it. Warnings go to
+    the logger "stainsvc".
     """
-    training = Training.create(method, preset, options)
-    settings = check_settings("train", source_mpp, target_mpp, threads, device)
-    run = Run(device=settings.device, threads=settings.threads, warn=logging.getLogger("stainsvc").warning)
-    return training.run(_lab(source, run, settings.source_mpp), _lab(target, run, settings.target_mpp), run)
-
-
-def check_settings(
-    subject: str, source_mpp: float | None, target_mpp: float | None, threads: int | None, device: str
-) -> Settings:
-    """Raises a UsageError that starts with `subject`. None stands for the default."""
-    given = {"source_mpp": source_mpp, "target_mpp": target_mpp, "threads": threads, "device": device}
-    return Settings.from_user(subject, {name: value for name, value in given.items() if value is not None})
+    training, chosen = Training.create(method, preset, options), Settings.from_options("train", settings)
+    training.check_device(chosen.device)
+    run = Run(device=chosen.device, threads=chosen.threads, warn=logging.getLogger("stainsvc").warning)
+    return training.run(_lab(source, run, chosen.source_mpp), _lab(target, run, chosen.target_lab_mpp), run)
 
 
 def _lab(paths: Paths, run: Run, pixel_size: float | None) -> Lab:

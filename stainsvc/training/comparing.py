@@ -1,4 +1,4 @@
-"""Whether two labs are alike enough for one to be taken to the other, and which slides to keep for the gate."""
+"""Whether two labs are alike enough for one to be taken to the other."""
 
 import numpy as np
 
@@ -9,12 +9,9 @@ from stainsvc.color.stains import concentrations
 from stainsvc.color.tissue import Stain
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.trainer import Run
-from stainsvc.slides.sources import Source
 
 _MOST_NAMED = 10
 _UNLIKE_CONTENT = 1.5  # a ratio; two scans of one breast tumour reach 1.3, breast and lymph node 1.6 to 1.9
-_HELD_BACK = 10  # one slide in so many
-_MOST_HELD_BACK = 8
 
 
 def check_labs(source: Lab, target: Lab, run: Run) -> None:
@@ -55,13 +52,3 @@ def _cellularity(lab: Lab) -> float:
     """The mean hematoxylin over that of nuclei, which does not depend on how strong the stain is."""
     hematoxylin = concentrations(lab.pooled.measurable, macenko_stains(lab.pooled.well_stained))[:, 0] + 1e-3
     return float(hematoxylin.mean() / np.percentile(hematoxylin, 99))
-
-
-def hold_back(source: Lab, target: Lab) -> list[Source]:
-    """A tenth of the source's slides, so none of fewer than ten, and their namesakes in the target."""
-    count = min(len(source.members) // _HELD_BACK, _MOST_HELD_BACK)
-    by_chance = sorted(source.members, key=lambda member: member.fingerprint)
-    held = [member.source for member in by_chance[:count]]
-    names = {each.name for each in held}
-    namesakes = [member.source for member in target.members if member.source.name in names]
-    return [] if 2 * len(namesakes) > len(target.members) else [*held, *namesakes]

@@ -14,8 +14,8 @@ from stainsvc.slides.pairing import pair_by_stem
 from stainsvc.slides.registration import RegistrationError, register
 from stainsvc.slides.slide import open_slide
 from stainsvc.slides.sources import Source
-from stainsvc.training.comparing import hold_back
 from stainsvc.training.gate import with_gate
+from stainsvc.training.holding_back import gate_slides, hold_back
 from stainsvc.training.trials import Trial, try_model
 
 _SLIDES, _TILES = 32, 64
@@ -33,7 +33,7 @@ def distill(teacher: Model, source: Lab, run: Run, target: Lab | None = None) ->
     started = time.perf_counter()
     if is_unlike(source.pooled, teacher.source):
         run.warn("These slides are unlike those that the model was trained on, so it may be distilled badly.")
-    held_back = set(hold_back(source, source))
+    held_back = hold_back(source)
     before, after = [], []
     for trial in try_model(teacher, source.without(held_back), _SLIDES, _TILES, run, seed=1):
         before.append(np.maximum(trial.before.reshape(-1, 3)[::_STEP], 1) / trial.glass)
@@ -53,9 +53,8 @@ def distill(teacher: Model, source: Lab, run: Run, target: Lab | None = None) ->
         origin=f"distilled from the {teacher.method} model {teacher.digest[:12]}",
         seconds=round(time.perf_counter() - started, 1),
     )
-    unseen = [member for member in source.members if member.source in held_back]
-    judged = source.only(unseen) if unseen else source
-    scores = {"held_back_slides": len(unseen), **_losses(teacher, student, judged, target, run)}
+    judged, unseen = gate_slides(source, held_back)
+    scores = {"held_back_slides": unseen, **_losses(teacher, student, judged, target, run)}
     return with_gate(student, judged, run, scores)
 
 

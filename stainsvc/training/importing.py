@@ -11,7 +11,8 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from stainsvc.base.errors import InputError, PluginError, UsageError, describe, one_line
+from stainsvc.base.errors import InputError, UsageError, describe, one_line
+from stainsvc.learning.devices import require_torch
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import FILE, Look, Model
 from stainsvc.methods.registry import find_method
@@ -78,10 +79,8 @@ def _read_tensors(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def _read_state_dict(path: Path) -> dict[str, NDArray[Any]]:
-    try:
-        import torch
-    except ImportError as error:
-        raise PluginError(f"{path}: reading a PyTorch file needs torch. Install stainsvc[torch].") from error
+    require_torch()
+    import torch
 
     try:
         with warnings.catch_warnings(action="ignore"):

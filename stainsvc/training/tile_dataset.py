@@ -23,6 +23,7 @@ from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
 from stainsvc.pipeline.fitted import FittedSlide, SlideView
 from stainsvc.pipeline.job import Job
+from stainsvc.pipeline.keywords import check_keywords
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.regions import RegionChoice
 from stainsvc.slides.sample import Sample
@@ -73,6 +74,7 @@ class TileDataset(Dataset[dict[str, Any]]):
         skip_held: bool = False,
         **settings: Any,
     ) -> None:
+        check_keywords(TileDataset, settings)
         asked = {"tile_size": tile_size, "stride": tile_size if stride is None else stride, "min_tissue": min_tissue}
         self._grid, self.transform = _Grid.from_user("TileDataset", asked), transform
         if not isinstance(augmenter, Augmentation | None):

@@ -7,13 +7,17 @@ from typing import Any, Self
 
 from stainsvc.base.errors import UsageError
 from stainsvc.base.tensor_files import digest_of
+from stainsvc.learning.devices import find_device
+from stainsvc.learning.trainer import NetworkTrainer
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import Look, Model
 from stainsvc.methods.normalizer import ModelNormalizer
+from stainsvc.methods.presets import with_preset
 from stainsvc.methods.registry import find_method
 from stainsvc.methods.trainer import Run, Trainer
-from stainsvc.training.comparing import check_content, check_labs, hold_back
+from stainsvc.training.comparing import check_content, check_labs
 from stainsvc.training.gate import with_gate
+from stainsvc.training.holding_back import gate_slides, hold_back
 
 
 @dataclass(frozen=True)
@@ -37,19 +41,21 @@ class Training:
         found = find_method(method)
         if not issubclass(found, ModelNormalizer) or found.trainer is None:
             raise UsageError(f"Method '{method}' is not trained. `stainsvc plugins` shows which are.")
-        presets = found.trainer.presets
-        preset = preset or next(iter(presets), None)
-        if preset and preset not in presets:
-            raise UsageError(f"Method '{method}' has no preset '{preset}'. It has: {', '.join(presets) or 'none'}.")
-        values = {**(presets[preset] if preset else {}), **(options or {})}
+        preset = preset or next(iter(found.trainer.presets), None)
+        values = with_preset(f"Method '{method}'", found.trainer.presets, preset, options or {})
         for name in () if read_files else found.trainer.file_options:
             if values.get(name) is not None:
                 raise UsageError(f"The option '{name}' names a file, which a queued run cannot. Use `stainsvc train`.")
         return cls(method, preset, found.trainer.from_user(f"Training '{method}'", values))
 
+    def check_device(self, name: str) -> None:
+        """Raises if a network could not be trained there. Ask before the labs are read, which can take an hour."""
+        if isinstance(self.trainer, NetworkTrainer):
+            find_device(name)
+
     def key(self, source: Lab, target: Lab) -> str:
         """The same for the same recipe and data, so that a run may go on from another's checkpoints."""
-        data = [[(each.fingerprint, each.pixel_size) for each in lab.members] for lab in (source, target)]
+        data = [source.identity, target.identity]
         return digest_of({"method": self.method, "options": self.trainer.model_dump(mode="json"), "data": data})
 
     def run(self, source: Lab, target: Lab, run: Run) -> Model:
@@ -58,7 +64,7 @@ class Training:
         check_labs(source, target, run)
         if not self.trainer.paired:
             check_content(source, target, run)
-        held_back = set(hold_back(source, target))
+        held_back = hold_back(source, target)
         seen_source, seen_target = source.without(held_back), target.without(held_back)
         learned = self.trainer.train(seen_source, seen_target, run)
         source, target = source.without(learned.left_out), target.without(learned.left_out)
@@ -76,5 +82,5 @@ class Training:
             seconds=round(time.perf_counter() - started, 1),
             losses={name: tuple(curve) for name, curve in learned.losses.items()},
         )
-        unseen = [member for member in source.members if member.source in held_back]
-        return with_gate(model, source.only(unseen) if unseen else source, run, {"held_back_slides": len(unseen)})
+        judged, unseen = gate_slides(source, held_back)
+        return with_gate(model, judged, run, {"held_back_slides": unseen})

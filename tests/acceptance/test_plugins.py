@@ -73,6 +73,13 @@ def test_broken_plugins_are_listed_with_their_reasons_beside_the_working_ones(in
     assert "FAILED to load: SystemExit: no licence" in run("plugins", env=installed).stdout
 
 
+def test_a_name_shows_one_plugins_options(installed):
+    shown = run("plugins", "gains", env=installed).stdout
+    assert "percentile=75  [number, 50 to 100]" in shown
+    assert "density (" not in shown
+    assert run("plugins", "none").returncode == 2
+
+
 def test_the_example_normalizes_a_slide(tmp_path, slide, picture, installed):
     process = run("normalize", slide, "-o", tmp_path, "--method", "density", "--set", "strength=0", env=installed)
     assert process.returncode == 0

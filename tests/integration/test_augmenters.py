@@ -210,7 +210,8 @@ def test_the_guides_augmenter_is_found_listed_and_passes_the_contract(tmp_path):
     (tmp_path / "gamma_plugin.py").write_text(plugin)
     (tmp_path / "test_gamma.py").write_text(tests)
     listing = run("plugins", env={"PYTHONPATH": str(tmp_path)}).stdout
-    assert "gamma (augmenter; stranger 1.0)\n  Varies the scanner's tone curve." in listing
+    assert re.search(r"Augmenters.*\n  gamma +Varies the scanner's tone curve.", listing, re.S)
     assert "gamma_plugin:Power is not an Augmenter" in listing
-    assert re.search(r"staincut \(method, trained;.*?For `stainsvc train`:.*?steps=.*?--preset paper", listing, re.S)
+    shown = run("plugins", "staincut").stdout
+    assert re.search(r"staincut \(method, trained;.*?For `stainsvc train`:.*?steps=.*?--preset paper", shown, re.S)
     subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True)

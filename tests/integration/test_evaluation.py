@@ -13,7 +13,6 @@ from stainsvc.base.errors import InputError, UsageError
 from stainsvc.evaluation import specimen
 from stainsvc.evaluation.api import evaluate
 from stainsvc.evaluation.candidates import Candidate
-from stainsvc.evaluation.files import save
 from stainsvc.evaluation.restained import RESTAININGS, Copies
 from stainsvc.evaluation.results import BLUR, NOTHING, Evaluation
 from stainsvc.methods.registry import find_method
@@ -164,7 +163,7 @@ def test_nothing_is_dropped_silently(labs, tmp_path, monkeypatch):
     assert [(row.scored, row.held, row.failed) for row in evaluation.rows[1:]] == [(3, 0, 0), (3, 1, 0), (0, 0, 3)]
     assert list(evaluation.comparisons["psnr"].mean_ranks) == [NOTHING, BLUR, "m"]
     assert not evaluation.is_complete
-    save(evaluation, tmp_path / "out")
+    evaluation.save(tmp_path / "out")
     page = (tmp_path / "out" / "evaluation.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("alone.png", "failed: reinhard, on dab", "held: m, on dab"))
     assert sum(bool(row["error"]) for row in read_csv(tmp_path / "out" / "images.csv")) == 4 + 3
@@ -176,7 +175,7 @@ def test_nothing_is_dropped_silently(labs, tmp_path, monkeypatch):
     ("arguments", "message"),
     [
         ({"candidates": ["macenko", "macenko"]}, "named twice"),
-        ({"candidates": ["macenko:oops"]}, "expected METHOD"),
+        ({"candidates": ["macenko:oops"]}, "expected NAME"),
         ({"candidates": ["macenko:oops=1"]}, "no option 'oops'"),
         ({"candidates": ["transport"]}, "needs a model"),
         ({"case_pattern": "("}, "regular expression"),
@@ -194,7 +193,7 @@ def test_wrong_usage_is_explained(labs, arguments, message):
 def test_files_hold_the_scores_and_names_stay_text(labs, tmp_path):
     name = "=1+1<script>alert(1)</script>"
     evaluation = evaluate(labs / "a", labs / "b", [Candidate(name, "reinhard")], threads=1)
-    save(evaluation, tmp_path)
+    evaluation.save(tmp_path)
     assert Evaluation.model_validate_json((tmp_path / "evaluation.json").read_bytes()).rows == evaluation.rows
     last = read_csv(tmp_path / "methods.csv")[-1]
     assert (last["name"], float(last["psnr"])) == (f"'{name}", evaluation.row(name).values["psnr"])

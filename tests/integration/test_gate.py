@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stainsvc.base.errors import UsageError
+from stainsvc.methods.lab import Lab
 from stainsvc.methods.trainer import Run
 from stainsvc.training.comparing import check_content, check_labs
 from stainsvc.training.gate import color_distance
@@ -41,9 +42,9 @@ def test_each_fault_fails_its_check(labs, fault, check):
 
 
 def test_a_tenth_is_held_back_from_both_labs_and_the_model_does_not_depend_on_it(tmp_path):
-    source, target = (
-        write_lab(tmp_path / name, scans(lab, range(10), side=160)) for name, lab in (("a", LAB_A), ("b", LAB_B))
-    )
+    source = write_lab(tmp_path / "a", scans(LAB_A, range(10), side=160))
+    write_lab(tmp_path / "b" / "rescanned", scans(LAB_B, range(10), side=160))
+    target = Lab.gather([tmp_path / "b"])  # whose partners are a folder deeper
     training = Training.create("transport")
     model = training.run(source, target, Run())
     assert (model.scores["held_back_slides"], len(model.source.fingerprints)) == (1, 10)

@@ -14,14 +14,14 @@ from scipy import stats
 from scipy.spatial import distance
 
 from stainsvc.base.errors import StainsvcError
-from stainsvc.evaluation.segmentation import files, tables
+from stainsvc.evaluation.segmentation import files, lessons, tables
 from stainsvc.evaluation.segmentation.api import evaluate_segmentation
 from stainsvc.evaluation.segmentation.crops import draw_crops
 from stainsvc.evaluation.segmentation.design import Arm, Normalizing, list_arms, split_sites
 from stainsvc.evaluation.segmentation.labelled import load_labelled, read_mask
 from stainsvc.evaluation.segmentation.lessons import Course, dice
 from stainsvc.evaluation.segmentation.results import Study
-from stainsvc.evaluation.segmentation.settings import Settings, augmenter_from
+from stainsvc.evaluation.segmentation.settings import Settings
 from tests.command import command_line, run
 from tests.labelled import TINY, write_sites
 
@@ -83,7 +83,7 @@ def test_sites_are_the_unit_of_the_tests(study):
 
 def test_files_hold_the_study_and_names_stay_text(study, tmp_path):
     odd = study.model_copy(update={"source": "<b>", "scores": (study.scores[0].model_copy(update={"site": "=1"}),)})
-    files.save(odd, tmp_path)
+    odd.save(tmp_path)
     assert Study.model_validate_json((tmp_path / files.JSON).read_bytes()).contrasts == study.contrasts
     scores, tests = (
         list(csv.DictReader((tmp_path / name).read_text("utf-8-sig").splitlines()))
@@ -138,6 +138,8 @@ def test_the_command_resumes_after_a_kill_and_processes_give_the_same_scores(stu
     assert scores == [each.model_dump() for each in study.scores if each.seed == 0]
     refused = run(*arguments)
     assert (refused.returncode, "--overwrite" in refused.stderr) == (2, True)
+    misplaced = run("evaluate", "--method", "reinhard", *arguments[1:])
+    assert (misplaced.returncode, "would be ignored" in misplaced.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("normalizing", [None, *Normalizing])
@@ -158,21 +160,39 @@ def test_unseen_masks_never_reach_a_network_and_unseen_images_only_in_setting_1(
 def test_each_arm_scores_each_site_once_and_never_trains_on_it(sites, count):
     folds = split_sites(sites, count)
     for arm in list_arms(["hed"], folds):
-        lessons = arm.lessons(folds, 0)
-        assert sorted(site for each in lessons for site in each.scored_sites) == sorted(set(sites))
-        for lesson in lessons:
+        given = arm.lessons(folds, 0)
+        assert sorted(site for each in given for site in each.scored_sites) == sorted(set(sites))
+        for lesson in given:
             assert not set(lesson.training_sites) & set(lesson.scored_sites)
             assert len(lesson.training_sites) >= 1 + arm.adversarial
 
 
-@pytest.mark.parametrize("name", ["hed:preset=strong", "macenko", "randstainna", "hsv:probability=0.5"])
+@pytest.mark.parametrize("name", ["hed:preset=strong", "macenko", "randstainna:spaces=lab,hed", "hsv:probability=0.5"])
 def test_an_augmenter_changes_colours_and_not_the_crops(course, name):
-    plain, changed = (
-        next(draw_crops(course.images, course.settings, each, 0)) for each in (None, augmenter_from(name))
-    )
+    augmenter = Settings(augmenters=[name]).augmenters_by_name[name]
+    plain, changed = (next(draw_crops(course.images, course.settings, each, 0)) for each in (None, augmenter))
     assert np.array_equal(plain.cover, changed.cover)
     assert not np.array_equal(plain.rgb, changed.rgb)
     assert np.corrcoef(plain.rgb[..., 0].ravel(), plain.cover.ravel())[0, 1] < -0.6  # masks turn with their images
+
+
+def test_randstainna_draws_from_the_training_sites_alone(course, monkeypatch):
+    def drawn_from(name, images=course.images):
+        settings = Settings(**OPTIONS | {"augmenters": [name]})
+        with pytest.raises(LookupError) as stop:
+            Course(images, settings).give(Arm(augmenter=name).lessons(FOLDS, 0)[0])
+        return stop.value.args[0]
+
+    def stop_with_augmenter(images, regimen, augmenter, seed):
+        raise LookupError(augmenter)
+
+    monkeypatch.setattr(lessons, "draw_crops", stop_with_augmenter)
+    usual, darker = drawn_from("randstainna"), [replace(each, rgb=each.rgb // 10 * 9) for each in course.images]
+    assert usual.lab != type(usual)().lab
+    assert drawn_from("randstainna", [*darker[:2], *course.images[2:]]) == usual
+    assert drawn_from("randstainna", [*course.images[:2], *darker[2:]]).lab[0] < usual.lab[0] - 3
+    given = drawn_from(f"randstainna:widen=1,lab={','.join('1' * 12)}")
+    assert (given.widen, given.lab, given.hsv) == (1, (1,) * 12, usual.hsv)
 
 
 def test_dice_matches_scipy():
@@ -212,6 +232,7 @@ def saved(pixels):
         ("masks", saved(np.indices((133, 151))[0] % 3), "has 3 values, from 0 to 2"),
         ("masks", saved(np.ones((133, 151, 3)) * (255, 0, 0)), "is in colour"),
         ("images", saved(np.full((133, 151, 3), 240)), "site 'b' shows stained tissue"),
+        ("images", lambda path: shutil.copy(path.parents[1] / "a" / "lab-a-0.png", path), "same image at two sites"),
         ("images", saved(np.zeros((20, 20, 3))), "too small for crops of 16"),
     ],
 )

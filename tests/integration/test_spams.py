@@ -47,5 +47,5 @@ def test_the_option_gives_nearly_the_same_picture_every_time(picture):
 
 def test_without_spams_the_option_says_what_to_install(picture, monkeypatch):
     monkeypatch.setitem(sys.modules, "spams", None)
-    with pytest.raises(PluginError, match=r"pip install 'stainsvc\[spams\]'"):
+    with pytest.raises(PluginError, match=r"stainsvc\[spams\]"):
         stainsvc.fit(picture[300:500, 400:600], "vahadane", options={"solver": "spams"})

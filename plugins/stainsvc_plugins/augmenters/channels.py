@@ -1,7 +1,6 @@
 """Augmenters that know nothing of stains."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +8,7 @@ from pydantic import Field
 from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, like, mix
 from stainsvc.color.jitter import Jitter
 from stainsvc.methods.augmenter import Augmenter
+from stainsvc.methods.presets import Presets
 from stainsvc_plugins.augmenters.spaces import from_hsv, to_hsv
 
 _LUMA = np.repeat([[0.2125], [0.7154], [0.0721]], 3, axis=1)
@@ -40,7 +40,7 @@ class HsvJitter(Jitter):
 class Rgb(Augmenter):
     """Scales and shifts red, green and blue, each on its own."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "light": {"gain": 0.1, "shift": 0.05},
         "medium": {"gain": 0.2, "shift": 0.1},
         "strong": {"gain": 0.4, "shift": 0.2},
@@ -57,7 +57,7 @@ class Rgb(Augmenter):
 class Grayscale(Augmenter):
     """Turns to grey, in three equal channels, and varies contrast and brightness."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "light": {"gain": 0.1, "shift": 0.1},
         "medium": {"gain": 0.2, "shift": 0.2},
         "strong": {"gain": 0.3, "shift": 0.3},
@@ -74,7 +74,7 @@ class Grayscale(Augmenter):
 class Hsv(Augmenter):
     """Turns the hue, and scales saturation and brightness."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "light": {"hue": 0.02, "saturation": 0.15, "value": 0.05},
         "medium": {"hue": 0.05, "saturation": 0.3, "value": 0.1},
         "strong": {"hue": 0.5, "saturation": 0.6, "value": 0.2},

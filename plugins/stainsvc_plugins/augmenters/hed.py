@@ -1,7 +1,6 @@
 """Tellez et al., Whole-slide mitosis detection in H&E breast histology using PHH3 as a reference, 2018."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +8,7 @@ from pydantic import Field
 from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, like
 from stainsvc.color.jitter import Jitter
 from stainsvc.methods.augmenter import Augmenter
+from stainsvc.methods.presets import Presets
 from stainsvc_plugins.augmenters.spaces import from_hed, to_hed
 
 _STRENGTHS = {"lighter": 0.03, "light": 0.05, "strong": 0.2}
@@ -32,7 +32,7 @@ class HedJitter(Jitter):
 class Hed(Augmenter):
     """Scales and shifts hematoxylin, eosin and DAB, separated with fixed textbook vectors (Tellez 2018)."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         **{name: {"gain": each, "shift": each} for name, each in _STRENGTHS.items()},
         **{
             f"stainlib-{name}": {"gain": each, "shift": each, "unit": "stainlib"}

@@ -1,7 +1,7 @@
 """Shen et al., RandStainNA: learning stain-agnostic features from histology slides, 2022."""
 
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -11,6 +11,7 @@ from stainsvc.color.jitter import Jitter
 from stainsvc.color.lab import from_lab, to_lab
 from stainsvc.methods.augmenter import Augmenter, FromText, named_paths
 from stainsvc.methods.lab import Lab
+from stainsvc.methods.presets import Presets
 from stainsvc.slides.glance import glance, scattered
 from stainsvc_plugins.augmenters.spaces import from_hed, from_hsv, to_hed, to_hsv
 
@@ -67,7 +68,7 @@ class RandStainNa(Augmenter):
     The option `images` names slides, images or folders, from which `lab`, `hsv` and `hed` are then measured.
     """
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "light": {"widen": -0.5},
         "medium": {"widen": 0.0},
         "strong": {"widen": 0.5},
@@ -91,6 +92,9 @@ class RandStainNa(Augmenter):
         lab = Lab.gather(named_paths(options["images"]))
         tiles = lab.tiles(min(_TILES, 32 * len(lab.members)), _TILE_SIDE, pixel_size=None, seed=0)
         return measure_statistics(tiles) | {name: value for name, value in options.items() if name != "images"}
+
+    def for_dataset(self, patches: Pixels) -> Self:
+        return self.model_validate(measure_statistics(patches) | self.model_dump(exclude_unset=True))
 
     def draw(self, random: np.random.Generator, pixels: Pixels, fit: None) -> MomentJitter | None:
         if not glance(pixels).has_tissue:

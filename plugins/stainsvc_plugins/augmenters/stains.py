@@ -1,8 +1,7 @@
 """Augmenters that vary the two stains that the tissue itself shows."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +12,7 @@ from stainsvc.color.estimation import macenko_stains, vahadane_stains
 from stainsvc.color.jitter import Jitter
 from stainsvc.color.stains import concentrations, spread_apart, unit
 from stainsvc.methods.augmenter import Augmenter, FromText
+from stainsvc.methods.presets import Presets
 from stainsvc.slides.sample import Sample
 
 _ONSET = (0.05, 0.3)  # OD in the strongest channel: from noise on glass, which stays, to tissue, at about L* 80
@@ -47,7 +47,7 @@ class Found(NamedTuple):
 class StainAugmenter(Augmenter):
     """Subclass this and write `estimate_stains`."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "light": {"gain": 0.1, "shift": 0.1},
         "medium": {"gain": 0.2, "shift": 0.2},
         "strong": {"gain": 0.5, "shift": 0.3},

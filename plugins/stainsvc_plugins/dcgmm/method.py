@@ -1,10 +1,10 @@
 """The options and presets."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
+from stainsvc.methods.presets import Presets
 from stainsvc.methods.tiling import Tiling
 from stainsvc_plugins.mixture.method import MixtureNormalizer, MixtureTransform
 from stainsvc_plugins.mixture.trainer import MixtureTrainer
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class DcgmmTrainer(MixtureTrainer):
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "quick": {"steps": 1000, "batch": 2, "side": 48, "learning_rate": 1e-2},
         # The authors' code sets no practical end, so this is StainCUT's 30 epochs of 9,000 patches.
         "paper": {

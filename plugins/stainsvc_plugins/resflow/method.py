@@ -1,10 +1,10 @@
 """The options and presets."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
+from stainsvc.methods.presets import Presets
 from stainsvc.methods.tiling import Tiling
 from stainsvc_plugins.mixture.method import MixtureNormalizer, MixtureTransform
 from stainsvc_plugins.mixture.trainer import MixtureTrainer
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class ResflowTrainer(MixtureTrainer):
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "quick": {"steps": 600, "batch": 2, "side": 32, "learning_rate": 3e-2},
         # stainlib's defaults, with half of its batch from each lab
         "paper": {

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from stainsvc.color.transport import TransportMap, learn_transport
 from stainsvc.learning.feeding import TileFeed
-from stainsvc.learning.freezing import frozen_statistics
+from stainsvc.learning.freezing import STATISTICS_TILES, frozen_statistics
 from stainsvc.learning.gan import discriminator_loss, gan_adam, generator_loss, patch_gan
 from stainsvc.learning.learner import Learner
 from stainsvc.learning.tensors import weights_of
@@ -20,7 +20,6 @@ from stainsvc_plugins.staincut.generators import make_generator
 from stainsvc_plugins.staincut.patch_nce import PatchNce
 from stainsvc_plugins.staincut.trainer import TRANSPORT, StainCutTrainer
 
-_STATISTICS_TILES = 64
 _ANCHOR_WEIGHT = 10
 _ANCHOR_BLOCK = 4  # pixels a side; finer detail is free to change
 
@@ -58,20 +57,18 @@ class PaperLearner(CutLearner):
                 nn.init.zeros_(module.get_parameter("bias"))
 
     def weights(self, feed: TileFeed) -> dict[str, NDArray[Any]]:
-        tiles = feed.survey(feed.source, _STATISTICS_TILES)
+        tiles = feed.survey(feed.source, STATISTICS_TILES)
         return weights_of(self.generator) | frozen_statistics(self.generator, tiles)
 
 
 class CorrectionLearner(CutLearner):
     def __init__(self, options: StainCutTrainer, source: Lab, target: Lab) -> None:
         super().__init__(options, patch_gan(options.width, halvings=2, normalized=False))
-        before, after = source.pooled, target.pooled
-        self._matrix = learn_transport(before, after, options.seed)["matrix"]
-        self.source_colors = TransportMap(source_glass=before.glass, target_glass=after.glass, matrix=self._matrix)
+        self.source_colors: TransportMap = learn_transport(source.pooled, target.pooled, options.seed)
 
     def _further_losses(self, source: Tensor, made: Tensor) -> dict[str, Tensor]:
         """Keeps colours near the map's, or the network would drift to the one slide that is easiest to imitate."""
         return {"anchor": _ANCHOR_WEIGHT * functional.avg_pool2d(made - source, _ANCHOR_BLOCK).square().mean()}
 
     def weights(self, feed: TileFeed) -> dict[str, NDArray[Any]]:
-        return weights_of(self.generator) | {TRANSPORT: self._matrix}
+        return weights_of(self.generator) | {TRANSPORT: self.source_colors.matrix}

@@ -1,12 +1,13 @@
 """The options and presets of training."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
 from stainsvc.learning.trainer import NetworkTrainer
 from stainsvc.methods.lab import Lab
+from stainsvc.methods.presets import Presets
 
 if TYPE_CHECKING:
     from stainsvc.learning.learner import Learner
@@ -21,7 +22,7 @@ TRANSPORT = "transport.matrix"
 
 
 class StainCutTrainer(NetworkTrainer):
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "quick": {"generator": "correction", "width": 16, "steps": 1500, "batch": 8, "side": 32, "learning_rate": 1e-3},
         # 30 epochs of 9,000 patches
         "paper": {"generator": "4B", "width": 64, "steps": 67_500, "batch": 4, "side": 512, "learning_rate": 2e-4},

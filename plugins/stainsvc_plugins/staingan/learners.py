@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from stainsvc.color.transport import TransportMap, learn_transport
 from stainsvc.learning.feeding import TileFeed
-from stainsvc.learning.freezing import frozen_statistics
+from stainsvc.learning.freezing import STATISTICS_TILES, frozen_statistics
 from stainsvc.learning.gan import discriminator_loss, gan_adam, generator_loss, patch_gan
 from stainsvc.learning.learner import Learner
 from stainsvc.learning.tensors import weights_of
@@ -20,8 +20,6 @@ from stainsvc_plugins.staincut.generators import Correction
 from stainsvc_plugins.staincut.trainer import TRANSPORT
 from stainsvc_plugins.staingan.resnet import make_resnet
 from stainsvc_plugins.staingan.trainer import StainGanTrainer
-
-_STATISTICS_TILES = 64
 
 
 class ImagePool(nn.Module):
@@ -92,7 +90,7 @@ class PaperLearner(CycleLearner):
                 nn.init.zeros_(module.get_parameter("bias"))
 
     def weights(self, feed: TileFeed) -> dict[str, NDArray[Any]]:
-        tiles = feed.survey(feed.source, _STATISTICS_TILES)
+        tiles = feed.survey(feed.source, STATISTICS_TILES)
         return weights_of(self.generators[0]) | frozen_statistics(self.generators[0], tiles)
 
 
@@ -104,9 +102,7 @@ class CorrectionLearner(CycleLearner):
     def __init__(self, options: StainGanTrainer, source: Lab, target: Lab) -> None:
         width = options.width
         super().__init__(options, lambda: Correction(width), lambda: patch_gan(width, halvings=2, normalized=False))
-        before, after = source.pooled, target.pooled
-        self._matrix = learn_transport(before, after, options.seed)["matrix"]
-        self.source_colors = TransportMap(source_glass=before.glass, target_glass=after.glass, matrix=self._matrix)
+        self.source_colors: TransportMap = learn_transport(source.pooled, target.pooled, options.seed)
 
     def weights(self, feed: TileFeed) -> dict[str, NDArray[Any]]:
-        return weights_of(self.generators[0]) | {TRANSPORT: self._matrix}
+        return weights_of(self.generators[0]) | {TRANSPORT: self.source_colors.matrix}

@@ -1,19 +1,19 @@
 """The options and presets of training."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
 from stainsvc.learning.trainer import NetworkTrainer
 from stainsvc.methods.lab import Lab
+from stainsvc.methods.presets import Presets
 
 if TYPE_CHECKING:
     from stainsvc.learning.learner import Learner
 
 
 class StainGanTrainer(NetworkTrainer):
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "quick": {"steps": 1200, "batch": 8, "side": 32, "learning_rate": 1e-3},
         # 30 epochs of 9,000 patches
         "paper": {

@@ -1,19 +1,20 @@
 """The options and presets of training."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from stainsvc.base.errors import UsageError
 from stainsvc.color.transform import Transform
-from stainsvc.color.transport import TransportMap, learn_transport
+from stainsvc.color.transport import learn_transport
 from stainsvc.learning.trainer import NetworkTrainer
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import Model, is_same_pixel_size, resolve_model
 from stainsvc.methods.normalizer import ModelNormalizer
+from stainsvc.methods.presets import Presets
 from stainsvc.methods.registry import make_normalizer
 from stainsvc.methods.trainer import Learned, Run
 
@@ -39,7 +40,7 @@ _Teacher = Annotated[
 
 
 class StainNetTrainer(NetworkTrainer):
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets: ClassVar[Presets] = {
         "quick": {"steps": 3000, "batch": 16, "side": 16, "learning_rate": 1e-2, "schedule": "cosine"},
         # 300 epochs of 9,000 patches
         "paper": {
@@ -70,14 +71,12 @@ class StainNetTrainer(NetworkTrainer):
     def learner(self, source: Lab, target: Lab) -> "Learner":
         from stainsvc_plugins.stainnet.learner import Pupil
 
-        return Pupil(self._lesson(source, target), self.optimizer)
+        return Pupil(self._teaching(source, target), self.optimizer)
 
-    def _lesson(self, source: Lab, target: Lab) -> Transform:
+    def _teaching(self, source: Lab, target: Lab) -> Transform:
         if self.teacher:
             method = make_normalizer(self.teacher.method)
             if not isinstance(method, ModelNormalizer):
                 raise UsageError(f"The teacher's method '{self.teacher.method}' takes no model. Choose another.")
             return method.fit(source.pooled, self.teacher)
-        before, after = source.pooled, target.pooled
-        weights = learn_transport(before, after, self.seed)
-        return TransportMap(source_glass=before.glass, target_glass=after.glass, **weights)
+        return learn_transport(source.pooled, target.pooled, self.seed)

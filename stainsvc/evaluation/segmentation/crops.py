@@ -1,11 +1,13 @@
 """Batches to train on. With one seed, every arm gets the same crops in the same order."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from stainsvc.base.arrays import Pixels
+from stainsvc.color.density import to_density
 from stainsvc.color.jitter import Jitter, apply_jitters
 from stainsvc.color.transform import Transform
 from stainsvc.evaluation.segmentation.labelled import Labelled
@@ -13,7 +15,12 @@ from stainsvc.evaluation.segmentation.settings import Regimen
 from stainsvc.learning.balancing import DomainBalancedSampler
 from stainsvc.methods.augmenter import Augmenter
 from stainsvc.methods.patches import apply_once
+from stainsvc.slides.blocks import STAINED
+from stainsvc.slides.geometry import ceil_div
 from stainsvc.slides.glance import scattered
+
+_PATCH_SIDE, _LEAST_PATCH_SIDE = 256, 32
+_MOST_PATCHES = 1000
 
 
 class Crops(NamedTuple):
@@ -37,6 +44,19 @@ def draw_crops(images: Sequence[Labelled], regimen: Regimen, augmenter: Augmente
     for indices in DomainBalancedSampler(sites, regimen.batch, batches=regimen.steps, seed=seed):
         rgb, cover = (np.ascontiguousarray(planes) for planes in zip(*map(crop, indices), strict=True))
         yield Crops(recoloring(rgb, indices) if recoloring else rgb, cover, [sites[each] for each in indices])
+
+
+def tissue_patches(images: Sequence[Labelled], shrink: int) -> Pixels:
+    """For an augmenter to measure: up to 1,000 squares, of 256 pixels before shrinking, that are not bare glass."""
+    side = min(max(_PATCH_SIDE // shrink, _LEAST_PATCH_SIDE), *(min(image.cover.shape) for image in images))
+    squares = [
+        (image, image.rgb[y : y + side, x : x + side])
+        for image in images
+        for y, x in product(*(range(0, length - side + 1, side) for length in image.cover.shape))
+    ]
+    chosen = squares[:: ceil_div(len(squares), _MOST_PATCHES)]
+    shares = np.array([np.mean(to_density(rgb, image.sample.glass).max(axis=-1) >= STAINED) for image, rgb in chosen])
+    return np.stack([chosen[index][1] for index in np.flatnonzero(shares >= shares.max() / 2)])
 
 
 class _Recoloring:

@@ -1,6 +1,7 @@
 """Images with their masks and sites, in memory."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from stainsvc.base.arrays import Mask, Pixels, over_glass
 from stainsvc.base.errors import InputError, UsageError, describe
 from stainsvc.base.tensor_files import digest_of
 from stainsvc.evaluation.segmentation.settings import Settings
+from stainsvc.evaluation.subjects import find_in_name
 from stainsvc.qc.pages.text import readable
 from stainsvc.slides.geometry import ceil_div
 from stainsvc.slides.pairing import pair_by_stem
@@ -58,6 +60,7 @@ def load_labelled(images: Path, masks: Path, settings: Settings) -> list[Labelle
     loaded = [_load(*pair, site, settings.shrink) for pair, site in zip(pairs, sites, strict=True)]
     if not any(each.mask.any() for each in loaded):
         raise InputError(masks, "holds only empty masks", "Objects must be 1 or 255.")
+    _refuse_shared_images(loaded, images)
     return sorted(loaded, key=lambda each: each.name)
 
 
@@ -76,18 +79,21 @@ def _paired(images: Path, masks: Path) -> list[tuple[Source, Source]]:
 
 
 def _site_of(image: Source, pattern: re.Pattern[str] | None) -> str:
-    if pattern is None:
-        if len(image.name.parts) < 2:
-            raise InputError(
-                image.path, "is in no site's folder", "Make a folder for each site, or use --site-pattern."
-            )
-        return readable(image.name.parts[0])
-    match = pattern.search(readable(image.name.name))
-    if not (site := match and match[min(pattern.groups, 1)]):
-        raise InputError(
-            image.path, f"the site pattern '{pattern.pattern}' finds nothing in its name", "Correct either."
-        )
-    return site
+    if pattern:
+        return find_in_name("site", pattern, readable(str(image.name)))
+    if len(image.name.parts) < 2:
+        raise InputError(image.path, "is in no site's folder", "Make a folder for each site, or use --site-pattern.")
+    return readable(image.name.parts[0])
+
+
+def _refuse_shared_images(images: Sequence[Labelled], folder: Path) -> None:
+    """A network would be scored on what it was trained on."""
+    firsts: dict[str, Labelled] = {}
+    for image in images:
+        first = firsts.setdefault(digest_of({"rgb": image.rgb}), image)
+        if first.site != image.site:
+            cause = f"has the same image at two sites, as {first.name} and as {image.name}"
+            raise InputError(folder, cause, "Keep it at one.")
 
 
 def _checked_area(image: Source, settings: Settings) -> int:

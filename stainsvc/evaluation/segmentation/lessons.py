@@ -13,11 +13,12 @@ from stainsvc.base.records import Record
 from stainsvc.base.tensor_files import digest_of
 from stainsvc.base.version import VERSION
 from stainsvc.color.traits import USUAL_SPREAD, traits
-from stainsvc.evaluation.segmentation.crops import draw_crops
+from stainsvc.evaluation.segmentation.crops import draw_crops, tissue_patches
 from stainsvc.evaluation.segmentation.design import Lesson, Sites
 from stainsvc.evaluation.segmentation.labelled import Labelled
-from stainsvc.evaluation.segmentation.settings import Regimen, Settings, augmenter_from, method_from
+from stainsvc.evaluation.segmentation.settings import Regimen, Settings
 from stainsvc.learning.devices import find_device, torch_threads
+from stainsvc.methods.augmenter import Augmenter
 from stainsvc.methods.patches import fit_patch
 from stainsvc.methods.template import Template
 from stainsvc.qc.pages.document import picture_url
@@ -63,13 +64,14 @@ class Course:
 
     def digest(self, lesson: Lesson) -> str:
         """Of all that decides the outcome, other than the device."""
+        augmenter = self._augmenter(lesson)
         return digest_of(
             {
                 "version": VERSION,
                 "images": [image.digest for image in self.images],
                 "regimen": self.settings.model_dump(include=set(Regimen.model_fields)),
-                "method": [self.settings.method, method_from(self.settings.method).model_dump(mode="json")],
-                "augmenter": lesson.augmenter and augmenter_from(lesson.augmenter).model_dump(mode="json"),
+                "method": [self.settings.method, self.settings.normalizer.model_dump(mode="json")],
+                "augmenter": augmenter and augmenter.model_dump(mode="json"),
                 "lesson": lesson.model_dump(),
             }
         )
@@ -80,8 +82,9 @@ class Course:
 
         started, settings, device = time.process_time(), self.settings, find_device(self.settings.device)
         training, unseen = self._of(lesson.training_sites), self._of(lesson.scored_sites)
+        if augmenter := self._augmenter(lesson):  # whose built-in statistics may be of the very sites left out
+            augmenter = augmenter.for_dataset(tissue_patches(training, settings.shrink))
         training = self.normalized(training, lesson.look) if lesson.look else training
-        augmenter = augmenter_from(lesson.augmenter) if lesson.augmenter else None
         domains = len(lesson.training_sites) if lesson.adversarial else None
         shown = {image.name for image in self.shown if lesson.seed == 0}
 
@@ -108,7 +111,7 @@ class Course:
 
     def normalized(self, images: Sequence[Labelled], look: Sites) -> list[Labelled]:
         """Each by a fit of its own. None is held back, since every arm must be scored on the same images."""
-        method, template = method_from(self.settings.method), self.template(look)
+        method, template = self.settings.normalizer, self.template(look)
         return [replace(image, rgb=fit_patch(method, image.sample, template)(image.rgb)) for image in images]
 
     def template(self, sites: Sites) -> Template:
@@ -125,6 +128,9 @@ class Course:
         if not samples:
             raise UsageError(f"No image of the site '{site}' shows stained tissue. Leave that site out.")
         return Template.of_samples(samples)
+
+    def _augmenter(self, lesson: Lesson) -> Augmenter | None:
+        return self.settings.augmenters_by_name[lesson.augmenter] if lesson.augmenter else None
 
     def _of(self, sites: Sites) -> list[Labelled]:
         return [image for image in self.images if image.site in sites]

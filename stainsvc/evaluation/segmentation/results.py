@@ -1,7 +1,9 @@
 """What a study found. Its JSON is the stored format."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Literal, TypeVar
 
@@ -68,6 +70,12 @@ class Study(Record):
     scores: tuple[Score, ...]
     pictures: dict[str, dict[str, str]] = Field(default_factory=dict, exclude=True, repr=False)
     """Data URLs by image, then by caption."""
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the page, the CSV files and the JSON there, in the place of any earlier ones."""
+        from stainsvc.evaluation.segmentation.files import save
+
+        save(self, Path(folder))
 
 
 def summarize(

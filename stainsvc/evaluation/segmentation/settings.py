@@ -1,17 +1,17 @@
 """The options of a study. docs/downstream.md explains each."""
 
 import re
+from functools import cached_property
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from stainsvc.base.choices import DEFAULT_METHOD, DEVICE_PATTERN
+from stainsvc.base.choices import DEFAULT_METHOD
+from stainsvc.base.computing import Computing
 from stainsvc.base.records import Record
-from stainsvc.base.threads import available_cores
-from stainsvc.evaluation.candidates import Candidate
 from stainsvc.methods.augmenter import Augmenter
 from stainsvc.methods.normalizer import Method
-from stainsvc.methods.registry import make_augmenter
+from stainsvc.methods.registry import AUGMENTERS, METHODS, make_augmenter, split_options
 from stainsvc.pipeline.job import choose_method
 
 
@@ -32,24 +32,19 @@ class Regimen(Record):
         return self
 
 
-class Settings(Regimen):
+class Settings(Computing, Regimen):
     site_pattern: re.Pattern[str] | None = None
     method: str = DEFAULT_METHOD
     augmenters: tuple[str, ...] = Field(("hsv", "hed", "macenko", "randstainna"), min_length=1, max_length=32)
     folds: int = Field(3, ge=2)
     seeds: int = Field(3, ge=1, le=100)
-    threads: int = Field(default_factory=available_cores, ge=1, le=1024)
-    device: str = Field("auto", pattern=DEVICE_PATTERN)
 
+    @cached_property
+    def normalizer(self) -> Method:
+        return choose_method(*split_options(METHODS, self.method), None, has_template=True)[1]
 
-def method_from(text: str) -> Method:
-    """From NAME[:KEY=VALUE,...]."""
-    asked = Candidate.parse(text)
-    return choose_method(asked.method, asked.options, None, has_template=True)[1]
-
-
-def augmenter_from(text: str) -> Augmenter:
-    """From NAME[:KEY=VALUE,...], where one key may be `preset`."""
-    asked = Candidate.parse(text)
-    options = dict(asked.options)
-    return make_augmenter(str(asked.method), options.pop("preset", None), options)
+    @cached_property
+    def augmenters_by_name(self) -> dict[str, Augmenter]:
+        """Made once, since one may measure a folder of images. One key of each may be `preset`."""
+        asked = {text: split_options(AUGMENTERS, text) for text in self.augmenters}
+        return {text: make_augmenter(name, given.pop("preset", None), given) for text, (name, given) in asked.items()}
