@@ -1,16 +1,18 @@
 """Many slides: plan them all, then run them. One that fails does not stop the others."""
 
-import itertools
 import re
 import shutil
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from stainsvc.base.choices import Format
-from stainsvc.base.errors import OutputError, UsageError
+from stainsvc.base.errors import InputError, OutputError, UsageError
+from stainsvc.base.processes import process_map
 from stainsvc.base.staging import Staging
 from stainsvc.base.threads import ordered_map
 from stainsvc.base.units import format_bytes
@@ -21,6 +23,7 @@ from stainsvc.pipeline.steps import run_task
 from stainsvc.slides.sources import Source
 
 _SMALL = 4096 * 4096  # pixels; inputs up to here run side by side, one thread each
+_MANY = 64  # small inputs, from which starting processes pays
 
 
 class Shard(NamedTuple):
@@ -79,6 +82,11 @@ class Batch:
                     yield result
         except OutputError as error:
             yield from (Result(source=task.source, error=error) for task in self.tasks[done:])
+        except BrokenExecutor:
+            cause = "was not finished, because a process of this run crashed or ran out of memory"
+            remedy = "Run again with fewer --threads; what is done is skipped."
+            for task in self.tasks[done:]:
+                yield Result(source=task.source, error=InputError(task.source.path, cause, remedy))
 
     def _check_free_space(self) -> None:
         free, needed = self.free_bytes(), self.expected_bytes
@@ -90,25 +98,37 @@ class Batch:
             raise OutputError(self.out_dir, cause, remedy)
 
     def _run_tasks(self, staging: Staging, advance: Callable[[float], None]) -> Iterator[Result]:
-        threads = self.job.settings.threads
-        for is_small, group in itertools.groupby(self.tasks, lambda task: task.pixels <= _SMALL):
-            tasks = list(group)
-            side_by_side = min(threads, len(tasks)) if is_small else 1
+        small = [task for task in self.tasks if task.pixels <= _SMALL]
+        with closing(_side_by_side(self.job, small, staging)) as small_results:
+            for task in self.tasks:
+                if task.pixels <= _SMALL:
+                    result = next(small_results)
+                    advance(task.pixels)
+                else:
+                    result = _run_alone(self.job, task, staging.new_path(), advance)
+                yield result
 
-            def run(task: Task, threads_each: int = threads // side_by_side) -> Result:
-                return self._run_task(task, staging, threads_each, advance)
 
-            with closing(ordered_map(run, tasks, side_by_side)) as results:
-                yield from results
+def _run_alone(job: Job, task: Task, draft: Path, advance: Callable[[float], None]) -> Result:
+    remaining = 1.0
 
-    def _run_task(self, task: Task, staging: Staging, threads: int, advance: Callable[[float], None]) -> Result:
-        remaining = 1.0
+    def advance_by(share: float) -> None:
+        nonlocal remaining
+        remaining -= share
+        advance(share * task.pixels)
 
-        def advance_by(share: float) -> None:
-            nonlocal remaining
-            remaining -= share
-            advance(share * task.pixels)
+    result = run_task(job, task, draft, job.settings.threads, advance_by)
+    advance_by(remaining)  # of a slide that was held or failed
+    return result
 
-        result = run_task(self.job, task, staging, threads, advance_by)
-        advance_by(remaining)  # of a slide that was held or failed
-        return result
+
+def _side_by_side(job: Job, tasks: Sequence[Task], staging: Staging) -> Generator[Result, None, None]:
+    """Fitting and checking hold the interpreter lock, so only processes speed up inputs that need little else."""
+    at_once = min(job.settings.threads, len(tasks)) or 1
+    pays = at_once > 1 and len(tasks) >= _MANY and not job.normalizer.uses_gpu
+    run = partial(_run_quietly, job, job.settings.threads // at_once)
+    return (process_map if pays else ordered_map)(run, ((task, staging.new_path()) for task in tasks), at_once)
+
+
+def _run_quietly(job: Job, threads: int, work: tuple[Task, Path]) -> Result:
+    return run_task(job, *work, threads, lambda share: None)

@@ -10,6 +10,8 @@ from stainsvc.slides.sources import Source
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """What `stainsvc.normalize` returns."""
+
     source: Source = field(repr=False)
     output: Path | None = None
     """None if the slide was held or failed."""
