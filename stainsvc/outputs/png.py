@@ -1,18 +1,21 @@
 """PNG, for plain images."""
 
 import os
+import struct
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 
-from stainsvc.base.arrays import Pixels
+from stainsvc.base.arrays import Pixels, without_alpha
 from stainsvc.outputs.pyramid import Chunk
 from stainsvc.outputs.writer import EncodedTile, OutputInfo, Writer
-from stainsvc.slides.pixel_size import MICRONS_PER_INCH
 
 _KEY = "stainsvc"
+_HEADER_BYTES = 33  # the signature and IHDR, after which any chunk may follow
 
 
 class PngWriter(Writer):
@@ -20,21 +23,20 @@ class PngWriter(Writer):
 
     def __init__(self, path: Path, info: OutputInfo) -> None:
         super().__init__(path, info)
-        self._canvas = np.empty((*info.pyramid.size[::-1], 4), np.uint8)
+        self._canvas = np.empty((*info.pyramid.size[::-1], 3), np.uint8)
 
     def write(self, chunk: Chunk, rgba: Pixels) -> list[EncodedTile]:
-        self._canvas[self._info.pyramid.region(chunk).slices] = rgba
+        self._canvas[self._info.pyramid.region(chunk).slices] = without_alpha(rgba)
         return []
 
     def finish(self, apex: Pixels) -> None:
-        info = self._info
-        text = PngImagePlugin.PngInfo()
-        text.add_text(_KEY, info.provenance)
-        dpi = tuple(MICRONS_PER_INCH / step for step in info.pixel_size) if info.pixel_size else None
-        image = Image.fromarray(self._canvas).convert("RGB")
+        # One filter for all rows, and run-length matching: on tissue as small as a full search, and far faster.
+        png = imagecodecs.png_encode(self._canvas, 1, strategy=zlib.Z_RLE, filter=imagecodecs.PNG.FILTER.PAETH)
         with self._path.open("wb") as file:
-            # Tissue has few long repeats, so run-length matching is as small as a full search, and far faster.
-            image.save(file, "PNG", pnginfo=text, dpi=dpi, icc_profile=info.profile, compress_type=zlib.Z_RLE)
+            file.write(png[:_HEADER_BYTES])
+            for kind, content in _metadata(self._info):
+                PngImagePlugin.putchunk(file, kind, content)
+            file.write(memoryview(png)[_HEADER_BYTES:])
             file.flush()
             os.fsync(file.fileno())
 
@@ -42,3 +44,12 @@ class PngWriter(Writer):
     def read_provenance(path: Path) -> str:
         with PngImagePlugin.PngImageFile(path) as image:
             return str(image.info[_KEY])
+
+
+def _metadata(info: OutputInfo) -> Iterator[tuple[bytes, bytes]]:
+    if info.profile:
+        yield b"iCCP", b"ICC Profile\0\0" + zlib.compress(info.profile)
+    if info.pixel_size:
+        per_metre = (min(round(1e6 / step), 2**31 - 1) for step in info.pixel_size)
+        yield b"pHYs", struct.pack(">IIB", *per_metre, 1)
+    yield b"iTXt", _KEY.encode() + 5 * b"\0" + info.provenance.encode()  # uncompressed, in no language
