@@ -16,7 +16,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 TOP = Path(__file__).parents[1]
 NOTES = {
     "stainsvc:bundled-code": "Native libraries and scripts inside other projects' wheels are not listed separately. "
-    "They include OpenSlide and FFmpeg, both under the LGPL. Each wheel carries their licences.",
+    "They include OpenSlide and FFmpeg, both under the LGPL.",
     "stainsvc:gpl-extras": "The optional extras spams and paquo are under the GPL. They are listed only if installed.",
 }
 

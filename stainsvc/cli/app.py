@@ -38,6 +38,7 @@ from stainsvc.cli import (
 )
 from stainsvc.cli.listing import Listing, add_commands
 from stainsvc.cli.terminal import say
+from stainsvc.cli.wildcards import expand_wildcards
 
 app = typer.Typer(
     cls=Listing,
@@ -85,7 +86,7 @@ def main() -> None:
     logging.getLogger("tifffile").disabled = True  # it logs the damage that we report in our own words
     gc.set_threshold(200_000)  # importing makes that many objects; collecting among them wastes a tenth of start-up
     try:
-        app(prog_name="stainsvc")
+        app(expand_wildcards(sys.argv[1:]) if sys.platform == "win32" else None, prog_name="stainsvc")
     except SystemExit as stop:
         if stop.code == 130:  # which is how typer ends after Ctrl-C
             say("Stopped. Nothing unfinished was published.")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from stainsvc.slides.regions import RegionChoice
 
 Inputs = Annotated[list[Path], Argument(metavar="INPUT", help="Slides, images, or folders of them.", readable=False)]
-OutFolder = Annotated[Path, Option("--out", "-o", metavar="OUT", help="The output folder. Subfolders are kept.")]
+OutFolder = Annotated[Path, Option("--output", "-o", metavar="OUT", help="The output folder. Subfolders are kept.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="An option of the method. Repeatable.")
 ]
