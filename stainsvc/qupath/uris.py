@@ -11,6 +11,7 @@ from pydantic import AfterValidator, model_validator
 
 from stainsvc.base.errors import UsageError
 from stainsvc.base.records import Record
+from stainsvc.base.typed_paths import TypedPath, checked_path_text
 
 _FILE_URI = re.compile(r"file:(?://(?:localhost)?(?=/))?(/.*)", re.IGNORECASE | re.DOTALL)
 _DRIVE = re.compile(r"/{0,2}([A-Za-z]:)(?:/|$)(.*)", re.DOTALL)
@@ -42,7 +43,7 @@ def _desktop_path(text: str) -> PurePath:
 
 
 def _desktop_folder(text: str) -> PurePath:
-    slashed = text.replace("\\", "/")
+    slashed = checked_path_text(text).replace("\\", "/")
     folder = _desktop_path(slashed) if slashed.startswith("/") or _DRIVE.fullmatch(slashed) else path_in(text)
     if folder is None or not folder.is_absolute():
         raise ValueError(r"the desktop's folder must be absolute, as Z:\slides, \\host\share or /Volumes/slides")
@@ -50,16 +51,16 @@ def _desktop_folder(text: str) -> PurePath:
 
 
 def _absolute(folder: Path) -> Path:
-    if not folder.expanduser().is_absolute():
+    if not folder.is_absolute():
         raise ValueError("this machine's folder must be absolute")
-    return folder.expanduser()
+    return folder
 
 
 class PathMap(Record):
     """One folder, as desktops and as this machine name it. Written as DESKTOP=HERE."""
 
     desktop: Annotated[str, AfterValidator(lambda text: uri_of(_desktop_folder(text)))]
-    here: Annotated[Path, AfterValidator(_absolute)]
+    here: Annotated[TypedPath, AfterValidator(_absolute)]
 
     @model_validator(mode="before")
     @classmethod
@@ -77,7 +78,7 @@ class PathMap(Record):
         desktop, _, here = (part.strip() for part in text.partition("="))
         if not here:
             raise UsageError(rf"--map {text}: expected DESKTOP=HERE, such as Z:\slides=/mnt/slides.")
-        return cls.from_user("--map", {"desktop": desktop, "here": Path(here).expanduser().absolute()})
+        return cls.from_user("--map", {"desktop": desktop, "here": here if here[0] == "~" else Path(here).absolute()})
 
     @property
     def desktop_folder(self) -> PurePath:

@@ -3,10 +3,12 @@
 import difflib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote
 
 from pydantic import (
     AfterValidator,
@@ -19,8 +21,9 @@ from pydantic import (
     model_validator,
 )
 
-from stainsvc.base.errors import UsageError, describe
+from stainsvc.base.errors import UsageError, describe, one_line
 from stainsvc.base.records import Record
+from stainsvc.base.typed_paths import TypedPath, typed_path
 from stainsvc.qupath.project import SUFFIX as PROJECT_SUFFIX
 from stainsvc.qupath.uris import PathMap
 from stainsvc.service.home import default_home
@@ -29,23 +32,20 @@ from stainsvc.service.orders import Label, Order, Priority, StainName
 FILE_NAME = "stainsvc.toml"
 _PREFIX = "STAINSVC_"
 _MAX_FILE_BYTES = 1_000_000
+_ITEM = re.compile(rf"(?:[A-Za-z]:(?=[\\/=]))?[^{os.pathsep}]+")  # a path map may start with a drive, on any system
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
     """A relative path in the file counts from the file's folder."""
-    return Path(os.path.abspath(Path(info.context or ".", path.expanduser())))  # noqa: PTH100 - links are kept
+    return Path(os.path.abspath(Path(info.context or ".", path)))  # noqa: PTH100 - links are kept
 
 
-def _not_empty(value: object) -> object:
-    """It would stand for the folder of the settings file, which by default holds the token and the catalog."""
-    if value == "":
-        raise ValueError("a path cannot be empty")
-    return value
+def _absolute_text(given: str, info: ValidationInfo) -> str:
+    return str(_absolute(typed_path(given), info))
 
 
-def _absolute_if_file(given: str | None, info: ValidationInfo) -> str | None:
-    is_path = given and any(mark in given for mark in "./\\")
-    return str(_absolute(Path(given), info)) if given and is_path else given
+def _absolute_if_file(given: str, info: ValidationInfo) -> str:
+    return _absolute_text(given, info) if re.search(r"[./\\:]", given) else given
 
 
 def _project_file(path: Path) -> Path:
@@ -54,18 +54,16 @@ def _project_file(path: Path) -> Path:
 
 
 def _listed(value: object) -> object:
-    """A variable lists things as PATH does, or in JSON."""
+    """Text lists things as PATH does, or in JSON. A lone table, as from [watch] for [[watch]], is a list of one."""
     if isinstance(value, str):
-        return (
-            json.loads(value)
-            if value.lstrip().startswith(("[", "{"))
-            else [item for item in value.split(os.pathsep) if item]
-        )
-    return value
+        value = json.loads(value) if value.lstrip().startswith(("[", "{")) else _ITEM.findall(value)
+    return [value] if isinstance(value, dict) else value
 
 
-Folder = Annotated[Path, BeforeValidator(_not_empty), AfterValidator(_absolute)]
-_NameOrFile = Annotated[str | None, AfterValidator(_absolute_if_file)]
+Folder = Annotated[TypedPath, AfterValidator(_absolute)]
+_LogLevel = Literal["debug", "info", "warning", "error"]
+_PathText = Annotated[str, AfterValidator(_absolute_text)]
+_NameOrFile = Annotated[str, AfterValidator(_absolute_if_file)]
 
 
 class Root(Record):
@@ -90,8 +88,9 @@ class Rule(Order):
     stain: StainName | None = None
     skip: bool = False
     output: Folder | None = None
-    template: _NameOrFile = None
-    model: _NameOrFile = None
+    template: _NameOrFile | None = None
+    model: _NameOrFile | None = None
+    regions: _PathText | None = None
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
@@ -108,8 +107,9 @@ class _Watched(Order):
     lab: Label | None = None
     scanner: Label | None = None
     priority: Priority = 0
-    template: _NameOrFile = None
-    model: _NameOrFile = None
+    template: _NameOrFile | None = None
+    model: _NameOrFile | None = None
+    regions: _PathText | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -119,7 +119,7 @@ class _Watched(Order):
 
 class WatchedFolder(_Watched):
     output: Folder | None = None
-    rules: tuple[Rule, ...] = ()
+    rules: Annotated[tuple[Rule, ...], BeforeValidator(_listed)] = ()
 
 
 class WatchedProject(_Watched):
@@ -156,7 +156,7 @@ class Config(Record):
     scan_seconds: float = Field(2, ge=0.05)
     settle_seconds: float = Field(4, ge=0)
     give_up_seconds: float = Field(600, ge=0)
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: Annotated[_LogLevel, BeforeValidator(lambda level: str(level).lower())] = "info"
     url: str | None = None
     token: SecretStr | None = None
 
@@ -164,15 +164,18 @@ class Config(Record):
     @classmethod
     def _with_watched_projects(cls, given: object) -> object:
         """A project's file among the watched folders, as from `--watch`, is a watched project."""
-        if not (isinstance(given, dict) and isinstance(watched := given.get("watch"), list)):
+        if not (isinstance(given, dict) and isinstance(watched := _listed(given.get("watch")), list)):
             return given
         files = [each for each in watched if isinstance(each, str | Path) and str(each).endswith(PROJECT_SUFFIX)]
         folders = [each for each in watched if each not in files]
-        return given | {"watch": folders, "projects": [*given.get("projects", ()), *files]} if files else given
+        projects = _listed(given.get("projects", []))
+        if not (files and isinstance(projects, list | tuple)):
+            return given
+        return given | {"watch": folders, "projects": [*projects, *files]}
 
     @property
     def catalog_url(self) -> str:
-        return self.database_url or f"sqlite:///{(self.home / 'catalog.db').as_posix()}"
+        return self.database_url or "sqlite:///" + quote((self.home / "catalog.db").as_posix(), safe="/:")
 
     @property
     def output_folder(self) -> Path:
@@ -205,32 +208,38 @@ def _from_file(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_FILE_BYTES + 1)
-        if len(content) > _MAX_FILE_BYTES:
-            raise UsageError(f"{path}: a settings file may have {_MAX_FILE_BYTES:,} bytes at most. Check the path.")
-        return _validated(str(path), tomllib.loads(content.decode("utf-8-sig")), path.absolute().parent)
     except OSError as error:
         raise UsageError(f"{path}: cannot read the settings ({describe(error)}). Check the path.") from None
+    if len(content) > _MAX_FILE_BYTES:
+        raise UsageError(f"{path}: a settings file may have {_MAX_FILE_BYTES:,} bytes at most. Check the path.")
+    try:
+        values = tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise UsageError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(
-            f"{path}: is not valid TOML ({error}). Put text, and Windows paths, in single quotes."
-        ) from None
+    except (ValueError, RecursionError) as error:
+        remedy = "Write each line as key = value, with text and Windows paths in single quotes."
+        raise UsageError(f"{path}: is not valid TOML ({one_line(error)}). {remedy}") from None
+    return _validated(str(path), values, path.absolute().parent)
 
 
 def _validated(origin: str, values: Mapping[str, object], base: Path | None = None) -> dict[str, Any]:
     try:
         config = Config.model_validate(values, context=base)
     except ValidationError as error:
-        problem = next((each for each in error.errors() if each["type"] == "extra_forbidden"), error.errors()[0])
-        place = ".".join(str(step + 1) if isinstance(step, int) else step for step in problem["loc"])
-        if problem["type"] != "extra_forbidden":  # without the value, which may be a secret
-            raise UsageError(f"{origin}: {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
-        known = {
-            name for model in (Config, WatchedFolder, WatchedProject, Rule, Webhook) for name in model.model_fields
-        }
-        close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known - {problem["loc"][-1]}, 1)
-        raise UsageError(
-            f"{origin}: '{place}' is not a setting." + (f" Did you mean '{close[0]}'?" if close else "")
-        ) from None
+        raise UsageError(f"{origin}: {one_line(_explained(error))}") from None
     return {name: getattr(config, name) for name in config.model_fields_set}
+
+
+def _explained(error: ValidationError) -> str:
+    """Without the value, which may be a secret."""
+    problem = next((each for each in error.errors() if each["type"] == "extra_forbidden"), error.errors()[0])
+    place = ".".join(str(step + 1) if isinstance(step, int) else step for step in problem["loc"])
+    if problem["type"] != "extra_forbidden":
+        cause = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list, in [ ]")
+        return f"{place}: {cause}." if place else f"{cause}."
+    key = str(problem["loc"][-1])
+    if key in Config.model_fields:  # TOML gives whatever follows a heading to its table
+        return f"'{key}' is not a setting of [[{problem['loc'][0]}]]. Move it above the file's first heading."
+    known = {name for model in (Config, WatchedFolder, WatchedProject, Rule, Webhook) for name in model.model_fields}
+    close = difflib.get_close_matches(key.lower(), known - {key}, 1)
+    return f"'{place}' is not a setting." + (f" Did you mean '{close[0]}'?" if close else "")

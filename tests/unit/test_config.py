@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import make_url
 
 from stainsvc.base.errors import OutsideRootsError, UsageError
 from stainsvc.service.config import Config, load_config
@@ -38,13 +39,47 @@ def test_paths_in_the_file_count_from_its_folder_even_as_notepad_saves_it(tmp_pa
         ("[[watch]]\npath = 'a'\n[[watch.rules]]\nstian = 'H&E'", "'watch.1.rules.1.stian' .* 'stain'"),
         ("port = 'eighty'", "port: .*integer"),
         ('output = "C:\\slides"', "line 1.*single quotes"),
+        (r'output = "D:\temp\new"', "output: .*control character.*single quotes"),
+        (r"""path_maps = ["S:/a\tissue=/srv"]""", "desktop: .*control character"),
+        pytest.param(
+            "home = '~nobody-at-all/a'",
+            "home: .*home folder is not known",
+            marks=pytest.mark.skipif(sys.platform == "win32", reason="Windows guesses any user's folder"),
+        ),
+        ("[[watch]]\npath = 'a'\nport = 80", r"'port' is not a setting of \[\[watch]]. Move it above"),
+        ("gpus = 2", "gpus: .*a list"),
+        ("port = " + "9" * 5000, "not valid TOML"),
         ("port = 1".encode("utf-16"), "UTF-8"),
         ("[[webhooks]]\nurl = 'https://lis.example'\nsecret = 'hunter2'", "secret: (?!.*hunter2)"),
     ],
+    ids=lambda value: f"{value!a:.30}",
 )
 def test_a_mistake_in_the_file_is_named(tmp_path, text, told):
     with pytest.raises(UsageError, match=f"stainsvc.toml: .*{told}"):
         configured(tmp_path, text)
+
+
+def test_one_thing_serves_for_a_list_of_one(tmp_path):
+    config = configured(tmp_path, "roots = 'a'\n[watch]\npath = 'in'\n[watch.rules]\nname = 'x*'\nregions = 'drawn'")
+    assert [root.path for root in config.roots] == [tmp_path / "a"]
+    assert [(rule.name, rule.regions) for rule in config.watch[0].rules] == [("x*", str(tmp_path / "drawn"))]
+
+
+def test_variables_as_they_are_typed(tmp_path, monkeypatch):
+    monkeypatch.setenv("STAINSVC_PATH_MAPS", os.pathsep.join([rf"S:\slides={tmp_path}", f"N:={tmp_path}"]))
+    monkeypatch.setenv("STAINSVC_WATCH", str(tmp_path / "a.qpproj"))
+    monkeypatch.setenv("STAINSVC_LOG_LEVEL", "DEBUG")
+    config = load_config(home=tmp_path)
+    assert [(each.desktop, each.here) for each in config.path_maps] == [
+        ("file:/S:/slides", tmp_path),
+        ("file:/N:/", tmp_path),
+    ]
+    assert (config.watch, config.projects[0].path, config.log_level) == ((), tmp_path / "a.qpproj", "debug")
+
+
+def test_any_home_holds_its_own_catalog(tmp_path):
+    home = tmp_path / "a?b%41 é"
+    assert Path(make_url(Config(home=home).catalog_url).database) == home / "catalog.db"
 
 
 def test_a_mistyped_variable_is_named(tmp_path, monkeypatch):
