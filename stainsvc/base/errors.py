@@ -2,6 +2,8 @@
 
 from os import PathLike, fspath
 
+_LONGEST_PHRASE = 500  # characters
+
 
 class StainsvcError(Exception):
     """The base of all errors below."""
@@ -46,7 +48,7 @@ class FileError(StainsvcError):
         super().__init__(path, cause, remedy)
         self.path = path
         self.cause = one_line(cause).rstrip(".")
-        self.remedy = remedy
+        self.remedy = one_line(remedy)
 
     def __str__(self) -> str:
         return f"{fspath(self.path)}: {self.cause}. {self.remedy}"
@@ -77,8 +79,9 @@ class OutputError(FileError):
 
 
 def one_line(text: object) -> str:
-    """Flatten a library's message, which may span lines, for use inside one of ours."""
-    return " ".join(str(text).split())
+    """A library's message, or text from a file, for use inside one of ours. A very long one loses its middle."""
+    line, half = " ".join(str(text).split()), _LONGEST_PHRASE // 2
+    return line if len(line) <= _LONGEST_PHRASE else f"{line[:half]} ... {line[-half:]}"
 
 
 def describe(error: BaseException) -> str:

@@ -7,6 +7,9 @@ from typing import Any
 
 from stainsvc.base.errors import InputError, describe
 
+MISSHAPEN = ValueError, LookupError, TypeError, AttributeError, OverflowError
+"""What using parsed JSON raises where it has another shape than expected."""
+
 
 def read_limited(path: Path, max_bytes: int, remedy: str) -> bytes:
     """Raises InputError, and never waits on a pipe."""
@@ -23,9 +26,18 @@ def read_limited(path: Path, max_bytes: int, remedy: str) -> bytes:
 
 def parse_json(content: bytes, path: Path, remedy: str) -> Any:
     """`path` names it in the InputError."""
+    if not content:
+        raise InputError(path, "is empty", remedy)
     try:
         return json.loads(content)
     except RecursionError:
         raise InputError(path, "is nested too deeply", remedy) from None
     except ValueError as error:
         raise InputError(path, f"is not valid JSON ({error})", remedy) from None
+
+
+def describe_misshapen(error: Exception) -> str:
+    """One of `MISSHAPEN`, for someone who knows the file and not Python."""
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    return str(error) if isinstance(error, ValueError) else "a value is of the wrong kind"

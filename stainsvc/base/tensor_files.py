@@ -110,6 +110,8 @@ class FileFormat:
                 raise InputError(path, f"is a {file['kind']:.20}, not a {self.kind}", self.remedy)
             if file["format_version"] > self.version:
                 raise InputError(path, f"the {self.kind} is from a newer stainsvc", "Upgrade stainsvc.")
+            if file["format_version"] != self.version:
+                raise ValueError("there was no such version")
             if digest_of(file["fields"]) != file["sha256"]:
                 raise InputError(path, f"the {self.kind} is damaged: it does not match its hash", "Copy it again.")
             return build(file["fields"])

@@ -18,9 +18,7 @@ app = Typer(no_args_is_help=True, help="Normalize the images of a QuPath project
 
 @app.command("install-script")
 def install_script(
-    project: Annotated[
-        Path | None, Argument(metavar="[PROJECT]", help="For this project alone.", readable=False)
-    ] = None,
+    project: Annotated[Path | None, Argument(metavar="PROJECT", help="For this project alone.", readable=False)] = None,
     to: Annotated[Path | None, Option(metavar="DIR", help="Into this folder, such as that of shared scripts.")] = None,
 ) -> None:
     """Put the script in QuPath's Automate menu."""

@@ -28,7 +28,7 @@ TemplateFrom = Annotated[str | None, Option(metavar="IMAGE", help="Match this im
 @dataclass(frozen=True)
 class SelectOptions:
     names: Annotated[
-        list[str] | None, Option("--image", "--name", metavar="NAME", help="With * and ?.  [default: every image]")
+        list[str] | None, Option("--image", metavar="NAME", help="With * and ?.  [default: every image]")
     ] = None
     ids: Annotated[list[int] | None, Option("--id", metavar="N", help="An entry's id, as `list` shows it.")] = None
     metadata: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only images with this metadata.")] = None

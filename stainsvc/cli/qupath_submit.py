@@ -1,18 +1,14 @@
 """`stainsvc qupath submit`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
-from typer import Option
 
-from stainsvc.base.errors import UsageError
-from stainsvc.base.references import is_reference
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.qupath_options import Maps, ProjectPath, SelectOptions, TemplateFrom, image_to_match, open_project
-from stainsvc.cli.recipe_options import ColorOptions, SlideOptions, parse
-from stainsvc.cli.remote import Priority, ServiceOptions, Wait, connect, path_for_server, wait_for
+from stainsvc.cli.recipe_options import ColorOptions, RegionOptions, SlideOptions
+from stainsvc.cli.remote import Lab, Priority, ServiceOptions, TargetLab, Wait, connect, order_fields, wait_for
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -25,14 +21,12 @@ def submit(
     select: SelectOptions,
     colors: ColorOptions,
     slide_options: SlideOptions,
+    regions: RegionOptions,
     template_from: TemplateFrom = None,
-    regions: Annotated[str | None, Option(hidden=True)] = None,
     maps: Maps = None,
     priority: Priority = 0,
-    lab: Annotated[str | None, Option(metavar="NAME", help="Where the slides were stained.")] = None,
-    target_lab: Annotated[
-        str | None, Option(metavar="NAME", help="Use the model that is current from --lab to this lab.")
-    ] = None,
+    lab: Lab = None,
+    target_lab: TargetLab = None,
     wait: Wait = False,
     as_json: AsJson = False,
     *,
@@ -44,14 +38,9 @@ def submit(
     """
     from stainsvc.service.client import projects
 
-    if regions:
-        raise UsageError("Queued jobs cannot fit on annotations. Use --regions with `stainsvc qupath normalize`.")
     config = remote.config()
     loaded, locator = open_project(project, maps, config)
-    fields: dict[str, object] = {"method": colors.method, "options": parse(colors.assignments)}
-    for field, given in (("template", colors.template), ("model", colors.model)):
-        fields[field] = given if not given or is_reference(given) else path_for_server(Path(given))
-    fields |= slide_options.settings() | {"priority": priority, "lab": lab, "target_lab": target_lab}
+    fields = order_fields(colors, slide_options, regions) | {"priority": priority, "lab": lab, "target_lab": target_lab}
     match = image_to_match(loaded, locator, template_from, colors)
     images = {entry.id: locator.image(entry) for entry in select.selection().pick(loaded)}
     with connect(config) as client:

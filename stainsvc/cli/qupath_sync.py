@@ -30,7 +30,7 @@ def sync(
     objects: ObjectOptions,
     out: Annotated[
         Path | None,
-        Option("--out", "-o", metavar="OUT", help="That of `qupath normalize`.  [default: ask the service]"),
+        Option("--output", "-o", metavar="OUT", help="That of `qupath normalize`.  [default: ask the service]"),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be added.")] = False,
     maps: Maps = None,

@@ -15,7 +15,7 @@ from stainsvc.base.files import write_atomically
 from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.threads import available_cores
 from stainsvc.color.density import from_density
-from stainsvc.color.profiles import srgb_profile
+from stainsvc.color.profiles import is_rgb_profile, srgb_profile
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.methods.published import pixels_with_moments, pixels_with_stains
 from stainsvc.methods.vetting import color_faults, scan_faults
@@ -124,6 +124,8 @@ class Template(TissueColors):
             raise ValueError("too many pixels")
         if not all(1 <= level <= 255 for level in self.glass):
             raise ValueError("glass must be from 1 to 255")
+        if self.profile is not None and not is_rgb_profile(self.profile):
+            raise ValueError("the profile must be an ICC profile for RGB")
 
     def _fields(self) -> dict[str, Any]:
         profile = np.frombuffer(self.profile or b"", np.uint8)

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from stainsvc.base.choices import Verdict
-from stainsvc.base.errors import InputError, describe
+from stainsvc.base.errors import InputError
+from stainsvc.base.json_files import MISSHAPEN, read_limited
 from stainsvc.base.records import Record
 from stainsvc.base.version import SOFTWARE
 from stainsvc.outputs.provenance import Recipe
@@ -65,13 +66,9 @@ class Report(Record):
         """Raises InputError for a file that is unreadable, foreign or from a newer release."""
         remedy = "Normalize the slide again with --overwrite."
         try:
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise ValueError("too large")
-            fields = json.loads(path.read_bytes())
+            fields = json.loads(read_limited(path, MAX_FILE_BYTES, remedy))
             if fields["format_version"] > FORMAT_VERSION:
                 raise InputError(path, "the QC report is from a newer stainsvc", "Upgrade stainsvc.")
             return cls.model_validate(fields)
-        except OSError as error:
-            raise InputError(path, f"cannot read the QC report ({describe(error)})", remedy) from error
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except (*MISSHAPEN, RecursionError) as error:
             raise InputError(path, "is not a QC report, or is a damaged one", remedy) from error

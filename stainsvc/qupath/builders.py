@@ -1,21 +1,20 @@
 """An entry's `serverBuilder`: which file it shows, and how."""
 
-import math
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from stainsvc.base.choices import Format
+from stainsvc.base.json_files import MISSHAPEN
 from stainsvc.qupath.uris import path_in
 from stainsvc.slides.file_types import FOREIGN
 from stainsvc.slides.framing import MAX_STEPS, Framing, Step
 from stainsvc.slides.geometry import Region, Size
-from stainsvc.slides.pixel_size import PixelSize
+from stainsvc.slides.pixel_size import PixelSize, in_microns, is_possible
 
 OPENSLIDE = "qupath.lib.images.servers.openslide.OpenslideServerBuilder"
 BIO_FORMATS = "qupath.lib.images.servers.bioformats.BioFormatsServerBuilder"
 
 _TURNS: dict[str, list[Step]] = {"ROTATE_NONE": [], "ROTATE_90": [90], "ROTATE_180": [180], "ROTATE_270": [270]}
-_MICRONS = ("µm", "μm", "um")
 _WITH_SERIES = (".zarr", ".tif", ".tiff", ".btf", ".tf2", ".tf8")
 # In other formats, each library lays the tiles out in its own way, so only a recorded size proves that they agree.
 _LAID_OUT_ALIKE = (*_WITH_SERIES, ".svs", ".ndpi", ".png", ".jpg", ".jpeg", ".bmp")
@@ -42,7 +41,7 @@ def interpret(builder: Any) -> Shown:
         return Shown(file, _framing_of(layers, file))
     except _UnsupportedError as error:
         return Shown(file, Framing(), str(error))
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError):
+    except MISSHAPEN:
         return Shown(file, Framing(), "Its record in the project is not understood. Add it to the project again.")
 
 
@@ -131,11 +130,11 @@ def _check_is_brightfield(metadata: dict[str, Any]) -> None:
     channels, kind = len(metadata.get("channels") or "RGB"), metadata.get("pixelType", "UINT8")
     if not metadata.get("isRGB") and (channels, kind) != (3, "UINT8"):
         raise _UnsupportedError(f"It is not 8-bit RGB, but {channels} x {kind}. Only brightfield has stains.")
-    if (planes := metadata.get("sizeZ", 1) * metadata.get("sizeT", 1)) > 1:
+    if (planes := int(metadata.get("sizeZ", 1)) * int(metadata.get("sizeT", 1))) > 1:
         raise _UnsupportedError(f"It has {planes} planes, and a result has one. Export one plane as OME-TIFF.")
 
 
 def _pixel_size_in(metadata: dict[str, Any]) -> PixelSize | None:
     lengths = [metadata.get("pixelCalibration", {}).get(name, {}) for name in ("pixelWidth", "pixelHeight")]
-    x, y = (float(length["value"]) if length.get("unit") in _MICRONS else 0 for length in lengths)
-    return (x, y) if 0 < x < math.inf and 0 < y < math.inf else None
+    x, y = (in_microns(length.get("value", 0), length.get("unit", "")) for length in lengths)
+    return (x, y) if is_possible(x) and is_possible(y) else None

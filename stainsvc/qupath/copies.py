@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from stainsvc.base.choices import Format, Verdict
 from stainsvc.color.estimation import macenko_stains
@@ -48,6 +48,13 @@ class Copy(BaseModel):
     """QuPath's `serverBuilder`, with the desktop's URI."""
     metadata: dict[str, str]
     """Ours, which the source's are to be added to."""
+
+    @field_validator("builder")
+    @classmethod
+    def _names_a_file(cls, builder: dict[str, Any]) -> dict[str, Any]:
+        if path_in(str(builder.get("uri"))) is None:
+            raise ValueError("it needs the URI of a file")
+        return builder
 
     @classmethod
     def of(

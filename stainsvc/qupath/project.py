@@ -9,8 +9,8 @@ from pathlib import Path, PurePath
 from typing import Any, Self
 
 from stainsvc.base.choices import Format
-from stainsvc.base.errors import InputError, UsageError, describe
-from stainsvc.base.json_files import parse_json, read_limited
+from stainsvc.base.errors import InputError, UsageError
+from stainsvc.base.json_files import MISSHAPEN, describe_misshapen, parse_json, read_limited
 from stainsvc.qupath.builders import Shown, interpret
 from stainsvc.qupath.uris import path_in
 from stainsvc.slides.file_types import is_file, is_folder
@@ -126,6 +126,7 @@ def _entries_in(stored: Any, path: Path | str) -> list[Entry]:
             for image in stored.get("images", [])
         ]
         int(stored.get("lastID", 0))
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise InputError(path, f"is not a project of QuPath 0.3 or later ({describe(error)})", _REMEDY) from error
+    except MISSHAPEN as error:
+        cause = f"is not a project of QuPath 0.3 or later ({describe_misshapen(error)})"
+        raise InputError(path, cause, _REMEDY) from error
     return entries

@@ -37,7 +37,7 @@ def complete(project: Project) -> int:
 
 def _ask(request: dict[str, Any]) -> Any:
     if find_spec("paquo") is None:
-        raise UsageError("This needs paquo, which is under the GPL. Install it with: pip install 'stainsvc[paquo]'")
+        raise UsageError('This needs paquo, which is under the GPL. Install it with: pip install "stainsvc[paquo]"')
     command = [sys.executable, "-P", "-m", "stainsvc.qupath.paquo_process"]
     ended = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True, errors="replace")
     for line in ended.stdout.splitlines():

@@ -3,11 +3,12 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from stainsvc.base.arrays import Pixels, packed, unpacked
 from stainsvc.base.records import Record
 from stainsvc.slides.geometry import Region
+from stainsvc.slides.pixel_size import Microns
 
 MAX_STEPS = 16
 
@@ -28,9 +29,7 @@ class Framing(Record):
     size: tuple[PositiveInt, PositiveInt] | None = Field(
         default=None, description="Before the steps. Any other is refused."
     )
-    pixel_size: tuple[PositiveFloat, PositiveFloat] | None = Field(
-        default=None, description="In µm, after the last step."
-    )
+    pixel_size: tuple[Microns, Microns] | None = Field(default=None, description="In µm, after the last step.")
 
     @property
     def name_suffix(self) -> str:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stainsvc.base.arrays import Floats
-from stainsvc.base.errors import InputError, describe
-from stainsvc.base.json_files import parse_json, read_limited
+from stainsvc.base.errors import InputError
+from stainsvc.base.json_files import MISSHAPEN, describe_misshapen, parse_json, read_limited
 from stainsvc.slides.limits import MAX_SIDE
 
 MAX_FILE_BYTES = 100_000_000
@@ -36,8 +36,8 @@ def read_outlines(path: Path) -> list[Outline]:
     content = parse_json(read_limited(path, MAX_FILE_BYTES, _EXPORT), path, _EXPORT)
     try:
         return list(_outlines(content, UNCLASSIFIED, False, 0))
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
-        raise InputError(path, f"is not GeoJSON of a slide ({describe(error)})", _EXPORT) from error
+    except MISSHAPEN as error:
+        raise InputError(path, f"is not GeoJSON of a slide ({describe_misshapen(error)})", _EXPORT) from error
 
 
 def _outlines(item: Any, label: str, is_detection: bool, depth: int) -> Iterator[Outline]:
@@ -46,7 +46,7 @@ def _outlines(item: Any, label: str, is_detection: bool, depth: int) -> Iterator
     kind = None if isinstance(item, list) else item["type"]
     if kind in ("Polygon", "MultiPolygon"):
         polygons = [item["coordinates"]] if kind == "Polygon" else item["coordinates"]
-        yield from (Outline(label, is_detection, list(map(_ring, rings))) for rings in polygons if rings)
+        yield from (Outline(label, is_detection, list(map(_ring, rings))) for rings in polygons if any(rings))
         return
     if kind is None:
         members = item

@@ -44,13 +44,13 @@ def zarr_files(store: Path) -> tuple[Path, ...]:
 
 
 def _mirax_parts(folder: Path) -> list[Path]:
-    entries = _read_entries(folder / MIRAX_HEADER)
+    entries = ini_entries(folder / MIRAX_HEADER)
     names = [name for key, name in entries if re.fullmatch(r"indexfile|file_\d+", key)]
     return [folder / name for name in (MIRAX_HEADER, *names)]
 
 
 def _hamamatsu_parts(path: Path) -> list[Path]:
-    entries = [(key, path.parent / name) for key, name in _read_entries(path) if name]
+    entries = [(key, path.parent / name) for key, name in ini_entries(path) if name]
     needed = [file for key, file in entries if key.startswith("imagefile") or key in ("mapfile", "macroimage")]
     return needed + [file for key, file in entries if key == "optimisationfile" and is_file(file)]
 
@@ -63,7 +63,7 @@ def _trestle_parts(path: Path) -> list[Path]:
     return [*filter(is_file, side_files), *takewhile(is_file, overlaps)]
 
 
-def _read_entries(path: Path) -> list[tuple[str, str]]:
+def ini_entries(path: Path) -> list[tuple[str, str]]:
     """The lower-case key and value of each line of an INI file. What is wrong with it, OpenSlide will say."""
     parser = configparser.ConfigParser(interpolation=None, strict=False, delimiters="=")
     if is_file(path):

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -48,7 +50,7 @@ class Regions:
         return inside.reshape(pixels.shape[:-1])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RegionChoice:
     """A GeoJSON file, or a folder with one for each slide, and the classes to use."""
 
@@ -68,19 +70,24 @@ class RegionChoice:
             return None
         choice = cls(Path(path), *names)
         if not is_folder(choice.path):
-            choice._load(choice.path, is_only_file=True)
+            choice._load(choice.path)
         return choice
 
     def for_slide(self, slide: Slide) -> Regions | None:
         """None if there is nothing to exclude from it. Raises InputError."""
+        file = self.file_for(slide)
+        return self._load(file) if file else None
+
+    def file_for(self, slide: Slide) -> Path | None:
+        """The file that `for_slide` reads."""
         if not is_folder(self.path):
-            return self._load(self.path)
+            return self.path
         stems = [str(slide.name), slide.name.name]
         if slide.name.name == output_name(slide.path).name:  # and so not one of several framings of the file
             stems.append(slide.path.name)
         files = [self.path / f"{stem}{suffix}" for stem in stems for suffix in _SUFFIXES]
         if file := next(filter(is_file, files), None):
-            return self._load(file)
+            return file
         if self._only_excludes:
             return None
         raise InputError(slide.path, f"has no annotations in {self.path}", f"Export them as {files[0]}.")
@@ -89,12 +96,13 @@ class RegionChoice:
     def _only_excludes(self) -> bool:
         return bool(self.exclude) and not self.include
 
-    def _load(self, file: Path, *, is_only_file: bool = False) -> Regions:
+    @lru_cache(maxsize=4)  # noqa: B019 - a job asks several times for each slide, and often for one file for all
+    def _load(self, file: Path) -> Regions:
         outlines = read_outlines(file)
         # Cells lie inside their annotation, and often have its class or another's.
         outlines = [outline for outline in outlines if not outline.is_detection] or outlines
         classes = ", ".join(sorted({outline.label for outline in outlines})[:20]) or "none"
-        for name in (*self.include, *self.exclude) if is_only_file else ():
+        for name in (*self.include, *self.exclude) if file == self.path else ():  # one slide of many may lack a class
             if not any(_is_in(outline, [name]) for outline in outlines):
                 raise InputError(file, f"has no region of the class '{name}'", f"Its classes: {classes}.")
         barred = self.exclude if IGNORED.casefold() in map(str.casefold, self.include) else (*self.exclude, IGNORED)
@@ -122,4 +130,4 @@ def _is_in(outline: Outline, classes: Iterable[str]) -> bool:
 
 
 def _parts(name: str) -> list[str]:
-    return [part.strip().casefold() for part in name.split(":")]
+    return [part.strip() for part in unicodedata.normalize("NFC", name).casefold().split(":")]

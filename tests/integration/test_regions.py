@@ -137,7 +137,9 @@ def test_a_folder_is_matched_by_stem_and_regions_are_part_of_the_recipe(tmp_path
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "not valid JSON"),
+        ("", "is empty"),
+        ("{", "not valid JSON"),
+        ('{"type": "Polygon"}', "'coordinates' is missing"),
         ("[" * 100_000, "nested too deeply"),
         ("[" * 20 + "]" * 20, "nested more than 8"),
         ('{"type": "Topology"}', "not GeoJSON"),
@@ -145,7 +147,7 @@ def test_a_folder_is_matched_by_stem_and_regions_are_part_of_the_recipe(tmp_path
         ('{"type": "Polygon", "coordinates": [[0, 0], [1, 0], [1, 1]]}', "three or more positions"),
         ('{"type": "Point", "coordinates": [5, 5]}', "no annotation with an area"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_bad_files_are_refused(tmp_path, content, cause):
     (tmp_path / "a.geojson").write_text(content)
@@ -172,3 +174,29 @@ def test_every_real_export_loads():
     assert all(RegionChoice.create(file, (), ()) for file in folder.iterdir())
     labels = {outline.label for outline in read_outlines(folder / "generated-0.7.0-all-shapes.geojson")}
     assert labels == {"Tumor", "Tumor: Positive", "Ignore*", "Unclassified"}
+
+
+def test_geojson_as_editors_and_other_systems_save_it(tmp_path):
+    square = [[["0", "0"], [1e1, 0], [10.0, 10], [0, 10]]]
+    features = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "Polygon", "coordinates": rings},
+            "properties": {"classification": name},
+        }
+        for name, rings in (("Ne\N{COMBINING ACUTE ACCENT}crose", square), ("Emptied", [[]]))
+    ]
+    (file := tmp_path / "a.geojson").write_text(json.dumps(features, indent=1), "utf-8-sig", newline="\r\n")
+    with open_slide(np.zeros((20, 20, 3), np.uint8)) as slide:
+        regions = RegionChoice.create(file, ["nécrose"], ()).for_slide(slide)
+    assert regions.contains(np.array([[5, 5], [15, 5]])).tolist() == [True, False]
+
+
+def test_one_job_parses_its_annotations_once(tmp_path, slide, monkeypatch):
+    (file := tmp_path / "a.geojson").write_text('{"type": "Polygon", "coordinates": [[[0,0], [1200,0], [600,1000]]]}')
+    parsed = []
+    monkeypatch.setattr(
+        "stainsvc.slides.regions.read_outlines", lambda path: parsed.append(path) or read_outlines(path)
+    )
+    assert stainsvc.normalize(slide, tmp_path / "out", "reinhard", regions=file).output
+    assert parsed == [file]

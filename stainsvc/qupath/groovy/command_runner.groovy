@@ -21,7 +21,7 @@ class CommandRunner {
 
     List<Map> finished(ProjectFile project) {
         Path folder = Files.isDirectory(outputFolder(project)) ? outputFolder(project) : project.path.parent
-        linesOf(['qupath', 'sync', project.path, '--out', folder, '--dry-run'])
+        linesOf(['qupath', 'sync', project.path, '-o', folder, '--dry-run'])
     }
 
     Map normalize(ProjectFile project, Map request, progress) {
@@ -32,7 +32,7 @@ class CommandRunner {
         List<Map> outcomes = []
         batches.eachWithIndex { ids, number ->
             if (!progress.isStopped()) {
-                List command = ['qupath', 'normalize', project.path, '--out', folder, '--progress', *options]
+                List command = ['qupath', 'normalize', project.path, '-o', folder, '--progress', *options]
                 outcomes += linesOf(command + ids.collect { '--id=' + it }, progress) { share ->
                     progress.show((number + share) / batches.size(), 'Normalizing on this computer')
                 }

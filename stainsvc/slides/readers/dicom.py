@@ -14,7 +14,7 @@ from stainsvc.slides.limits import check_plane_count, check_slide_size
 from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
 from stainsvc.slides.readers.dicom_frames import Frames
 from stainsvc.slides.readers.dicom_series import is_level, is_resampled, read_header, tolerating_bad_values
-from stainsvc.slides.readers.reader import ALL_PARTS, AS_RGB, COPY_AGAIN, Reader, SlideInfo, rgb_profile
+from stainsvc.slides.readers.reader import ALL_PARTS, AS_RGB, COPY_AGAIN, Reader, SlideInfo
 from stainsvc.slides.readers.tiles import TileGrid
 
 
@@ -166,8 +166,8 @@ def _describe(levels: list[_Level]) -> SlideInfo:
         levels=tuple(level.first.size for level in levels),
         tile_size=first.frames.size,
         pixel_size=_pixel_size(first.header),
-        magnification=float(optics.get("ObjectiveLensPower") or 0) or None,
-        profile=rgb_profile(optics.get("ICCProfile")),
+        magnification=float(optics.get("ObjectiveLensPower") or 0),
+        profile=optics.get("ICCProfile"),
         focal_planes=levels[0].count_planes(),
         reduced=is_resampled(first.header),
         truncation=f"the frames of {cut.name} do not all lie within its {cut.stat().st_size:,} bytes" if cut else None,

@@ -18,7 +18,7 @@ from pydicom.pixels.processing import convert_color_space
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError
 from stainsvc.slides.limits import check_image_size
-from stainsvc.slides.readers import jpeg
+from stainsvc.slides.readers import jpeg, jpeg2000
 from stainsvc.slides.readers.reader import AS_RGB, to_rgba
 from stainsvc.slides.readers.shared_file import SharedFile
 
@@ -29,7 +29,6 @@ _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _END_OF_FRAMES = b"\xfe\xff\xdd\xe0"
 _COMPARED_FRAMES = 16
 _ITEM_HEADER = 8  # bytes
-_J2K_START, _J2K_CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
 
 
 class Frames:
@@ -73,11 +72,13 @@ class Frames:
         data = b"".join(generate_fragments(data))
         if self._syntax == uid.JPEGBaseline8Bit:
             return jpeg.decode_tile(data, self.size, is_rgb=self._colors == "RGB")
-        # Decoding into an array of the stated size refuses a frame that claims to be huge.
         samples = np.empty(self._shape if self._shape[2] > 1 else self._shape[:2], np.uint8)
         if self._syntax in uid.JPEGLSTransferSyntaxes:
+            if not data.rstrip(b"\0\xff").endswith(jpeg.END):  # the decoder would look for it for many seconds
+                raise EOFError("the tile is cut short")
             return self._from_samples(imagecodecs.jpegls_decode(data, out=samples), False, self._colors == "YBR_FULL")
-        is_ycbcr = self._colors.startswith("YBR") and not _decodes_to_rgb(data)
+        jpeg2000.check_fits(data, self.size)
+        is_ycbcr = self._colors.startswith("YBR") and not jpeg2000.decodes_to_rgb(data)
         return self._from_samples(imagecodecs.jpeg2k_decode(data, out=samples), False, is_ycbcr)
 
     def run_down_columns(self) -> bool:
@@ -125,11 +126,4 @@ class Frames:
 
 def _starts_image(file: io.BufferedReader, offset: int) -> bool:
     file.seek(offset)
-    return file.read(4).startswith((jpeg.START + b"\xff", _J2K_START))
-
-
-def _decodes_to_rgb(data: bytes) -> bool:
-    """Whether the decoder itself undoes YCbCr: it does if the codestream says so, or has subsampled chroma."""
-    start = data.index(_J2K_START)
-    has_transform = data[data.index(_J2K_CODING_STYLE, start + 51) + 8]  # 51 bytes state the size of three components
-    return bool(has_transform) or data[start + 46] > 1
+    return file.read(4).startswith((jpeg.START + b"\xff", jpeg2000.START))

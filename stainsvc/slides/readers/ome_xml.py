@@ -3,9 +3,7 @@
 import math
 from xml.etree import ElementTree
 
-from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
-
-_MICRONS_PER_UNIT = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+from stainsvc.slides.pixel_size import PixelSize, in_microns, stated_pixel_size
 
 
 def read_calibration(xml: str | bytes, image_index: int = 0) -> tuple[PixelSize | None, float | None]:
@@ -14,9 +12,7 @@ def read_calibration(xml: str | bytes, image_index: int = 0) -> tuple[PixelSize 
     image = root.findall("{*}Image")[image_index]
     pixels = _attributes(image, "{*}Pixels")
     x, y = (
-        float(pixels.get(f"PhysicalSize{axis}", 0))
-        * _MICRONS_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-        for axis in "XY"
+        in_microns(pixels.get(f"PhysicalSize{axis}", 0), pixels.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "XY"
     )
     objective_id = _attributes(image, "{*}ObjectiveSettings").get("ID")
     powers = [
@@ -24,7 +20,7 @@ def read_calibration(xml: str | bytes, image_index: int = 0) -> tuple[PixelSize 
         for objective in root.iterfind("{*}Instrument/{*}Objective")
         if objective_id in (None, objective.get("ID"))
     ]
-    return stated_pixel_size(x, y), (powers[0] or None) if len(powers) == 1 else None
+    return stated_pixel_size(x, y), powers[0] if len(powers) == 1 else None
 
 
 def count_planes(xml: str | bytes) -> int:

@@ -12,16 +12,16 @@ from zarr.storage import LocalStore
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError
+from stainsvc.base.json_files import read_limited
 from stainsvc.slides.file_types import has_zarr_group
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.limits import check_image_size, check_slide_size
-from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
+from stainsvc.slides.limits import MAX_METADATA_BYTES, check_image_size, check_slide_size
+from stainsvc.slides.pixel_size import PixelSize, in_microns, stated_pixel_size
 from stainsvc.slides.readers.ome_xml import read_calibration
-from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, SlideInfo, is_picture, rgb_profile, to_rgba
+from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, SlideInfo, is_picture, to_rgba
 from stainsvc.slides.readers.series import SeriesReader
 from stainsvc.slides.readers.tiles import TileGrid
 
-_MICRONS_PER_UNIT = {"nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3, "centimeter": 1e4, "meter": 1e6}
 # Zarr 2 lets a store name any installed codec, and one of those unpickles its chunks.
 _SAFE_CODECS = {"blosc", "bz2", "gzip", "lz4", "lzma", "zlib", "zstd", "delta", "shuffle", "crc32", "crc32c"}
 _RECOMPRESS = "Save it with Blosc, Zstandard or gzip."
@@ -38,8 +38,8 @@ class ZarrReader(SeriesReader):
         areas = [math.prod(image.level(0).size) for image in images]
         image = images[self._choose(path, areas, [image.name for image in images], series)]
         levels = [image.level(index) for index in range(image.level_count)]
-        xml, profile = path / "OME" / "METADATA.ome.xml", path / "OME" / "profile.icc"
-        pixel_size, power = read_calibration(xml.read_bytes(), images.index(image)) if xml.is_file() else (None, None)
+        xml, profile = _ome_file(path, "METADATA.ome.xml"), _ome_file(path, "profile.icc")
+        pixel_size, power = read_calibration(xml, images.index(image)) if xml else (None, None)
         self._grids = [TileGrid(level.size, level.chunk_size, level.chunk) for level in levels]
         self.info = SlideInfo(
             format="ome-zarr",
@@ -47,7 +47,7 @@ class ZarrReader(SeriesReader):
             tile_size=levels[0].chunk_size,
             pixel_size=image.pixel_size() or pixel_size,
             magnification=power,
-            profile=rgb_profile(profile.read_bytes()) if profile.is_file() else None,
+            profile=profile,
             focal_planes=levels[0].planes,
         )
 
@@ -57,6 +57,11 @@ class ZarrReader(SeriesReader):
     def close(self) -> None:
         for grid in self._grids:
             grid.close()
+
+
+def _ome_file(store: Path, name: str) -> bytes | None:
+    file = store / "OME" / name
+    return read_limited(file, MAX_METADATA_BYTES, COPY_AGAIN) if file.is_file() else None
 
 
 def _ngff(group: zarr.Group) -> dict[str, Any]:
@@ -107,7 +112,7 @@ class _Image:
             if "scale" in step
         ]
         x, y = (
-            math.prod(scale[axis] for scale in scales) * _MICRONS_PER_UNIT.get(self._axes[axis].get("unit", ""), 0)
+            in_microns(math.prod(scale[axis] for scale in scales), self._axes[axis].get("unit", ""))
             for axis in map(self._names.index, "xy")
         )
         return stated_pixel_size(x, y) if scales else None

@@ -22,8 +22,9 @@ from PIL import (
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import UsageError
 from stainsvc.slides.geometry import Region
+from stainsvc.slides.limits import MAX_METADATA_BYTES
 from stainsvc.slides.pixel_size import MICRONS_PER_INCH, stated_pixel_size
-from stainsvc.slides.readers.reader import Reader, SlideInfo, rgb_profile, to_rgba
+from stainsvc.slides.readers.reader import Reader, SlideInfo, to_rgba
 
 # Image.open would also try formats that run other programs, and apply Pillow's own, lower size limit.
 _FORMATS = (
@@ -34,6 +35,8 @@ _FORMATS = (
     GifImagePlugin.GifImageFile,
     Jpeg2KImagePlugin.Jpeg2KImageFile,
 )
+# Patches cut with OpenSlide carry their scanner's profile, which Pillow refuses above 1 MB. It has only this switch.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
 
 
 class ArrayReader(Reader):
@@ -65,7 +68,7 @@ class ImageReader(Reader):
             levels=(image.size,),
             tile_size=image.size,
             pixel_size=stated_pixel_size(*(MICRONS_PER_INCH / dots if dots else None for dots in dpi)),
-            profile=rgb_profile(image.info.get("icc_profile")),
+            profile=image.info.get("icc_profile"),
             plain=True,
         )
 

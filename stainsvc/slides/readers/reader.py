@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Pixels, with_alpha
 from stainsvc.base.errors import InputError
+from stainsvc.color.profiles import is_rgb_profile
 from stainsvc.slides.geometry import Region, Size
 from stainsvc.slides.pixel_size import PixelSize
 
 ALL_PARTS = "Copy the slide again with all its files."
 AS_RGB = "Export it as an 8-bit RGB tiled TIFF or OME-TIFF."
 COPY_AGAIN = "If it was still being copied, wait and run again; otherwise copy or export it again."
+
+_MOST_MAGNIFICATION = 1000
 
 
 class ColorModelError(InputError):
@@ -45,6 +48,13 @@ class SlideInfo:
     truncation: str | None = None
     """Where the file is cut short, if it is."""
 
+    def __post_init__(self) -> None:
+        """Drops what is of no use, but says nothing against the pixels."""
+        if not 0 < (self.magnification or 0) <= _MOST_MAGNIFICATION:
+            object.__setattr__(self, "magnification", None)
+        if self.profile is not None and not is_rgb_profile(self.profile):
+            object.__setattr__(self, "profile", None)
+
 
 class Reader(ABC):
     """Reads one format. Any error from `read` counts as damage in that region."""
@@ -57,11 +67,6 @@ class Reader(ABC):
 
     def close(self) -> None:  # noqa: B027 - most readers hold nothing open
         """Release files. Not safe while another thread reads."""
-
-
-def rgb_profile(profile: bytes | None) -> bytes | None:
-    """An ICC profile, unless it describes grey or CMYK values, which are read as RGB."""
-    return profile if profile and profile[16:20] == b"RGB " else None
 
 
 def is_picture(dtype: np.dtype[Any] | None, channels: int) -> bool:

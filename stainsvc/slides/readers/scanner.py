@@ -16,7 +16,8 @@ from stainsvc.base.arrays import Pixels
 from stainsvc.slides.geometry import Region, ceil_div
 from stainsvc.slides.limits import check_image_size, check_slide_size
 from stainsvc.slides.pixel_size import stated_pixel_size
-from stainsvc.slides.readers.reader import Reader, SlideInfo, rgb_profile
+from stainsvc.slides.readers.openslide_guards import check_before_opening, check_before_reading
+from stainsvc.slides.readers.reader import Reader, SlideInfo
 from stainsvc.slides.readers.shared_file import SharedFile
 from stainsvc.slides.readers.tiff_pages import find_truncation, page_grid, segment_size
 from stainsvc.slides.readers.tiles import TileGrid
@@ -45,6 +46,7 @@ class ScannerReader(Reader):
         self._path = path
         self._lock = threading.Lock()
         self._direct: dict[int, TileGrid] = {}  # by level
+        check_before_opening(path, detect_vendor(path))
         self._handle = openslide.OpenSlide(path)
         self._downsamples = self._handle.level_downsamples
         # OpenSlide lists the focal planes of an Aperio slide as further levels of the same size.
@@ -57,7 +59,8 @@ class ScannerReader(Reader):
             check_image_size(path, self.info.tile_size, "tile")
             if self.info.format in _TIFF_VENDORS or path.suffix.lower() == ".ndpi":
                 tiff = opened.enter_context(TiffFile(path))
-                truncation = find_truncation(tiff)
+                if not (truncation := find_truncation(tiff)):
+                    check_before_reading(path, tiff)
                 self.info = replace(
                     self.info, truncation=truncation, focal_planes=1 if truncation else _focal_planes(tiff)
                 )
@@ -143,7 +146,7 @@ def _describe(handle: openslide.OpenSlide) -> SlideInfo:
         levels=tuple(dict.fromkeys(handle.level_dimensions)),
         tile_size=(round(tile_width) or 256, round(tile_height) or 256),
         pixel_size=stated_pixel_size(_number(properties, "mpp-x"), _number(properties, "mpp-y")),
-        magnification=_number(properties, "objective-power") or None,
+        magnification=_number(properties, "objective-power"),
         profile=_profile(handle),
         bounds=Region(int(x), int(y), int(width), int(height)) if width and height else None,
         focal_planes=_stated_planes(properties),
@@ -153,7 +156,7 @@ def _describe(handle: openslide.OpenSlide) -> SlideInfo:
 def _profile(handle: openslide.OpenSlide) -> bytes | None:
     with suppress(OSError, ImageCms.PyCMSError):  # a profile that cannot be parsed says nothing of the pixels
         if profile := handle.color_profile:
-            return rgb_profile(profile.tobytes())
+            return profile.tobytes()
     return None
 
 

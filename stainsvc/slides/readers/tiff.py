@@ -6,40 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import (
-    COMPRESSION,
-    PHOTOMETRIC,
-    PLANARCONFIG,
-    RESUNIT,
-    TIFF,
-    TiffFile,
-    TiffFrame,
-    TiffPage,
-    TiffPageSeries,
-)
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.limits import check_image_size, check_plane_count, check_slide_size
-from stainsvc.slides.pixel_size import MICRONS_PER_INCH, PixelSize, stated_pixel_size
+from stainsvc.slides.pixel_size import PixelSize, in_microns, stated_pixel_size
 from stainsvc.slides.readers.ome_xml import count_planes, read_calibration
-from stainsvc.slides.readers.reader import (
-    AS_RGB,
-    COPY_AGAIN,
-    ColorModelError,
-    SlideInfo,
-    is_picture,
-    rgb_profile,
-)
+from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, ColorModelError, SlideInfo, is_picture
 from stainsvc.slides.readers.series import SeriesReader
 from stainsvc.slides.readers.shared_file import SharedFile
 from stainsvc.slides.readers.tiff_pages import find_truncation, page_grid, segment_size
 
 LARGEST_PLAIN_TIFF = 4096 * 4096  # pixels; a larger TIFF is a slide even if it has no tiles
 
-_MICRONS_PER_UNIT = {RESUNIT.INCH: MICRONS_PER_INCH, RESUNIT.CENTIMETER: 10_000}
-_IMAGEJ_MICRONS = ("micron", "microns", "um", "µm", "\\u00B5m")
 _MISREAD_CODECS = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.OJPEG)
 _COLOR_MODELS = (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
 
@@ -167,7 +148,7 @@ def _describe(tiff: TiffFile, series: TiffPageSeries, levels: list[TiffPage], tr
         tile_size=segment_size(page),
         pixel_size=pixel_size,
         magnification=magnification,
-        profile=rgb_profile(page.iccprofile),
+        profile=page.iccprofile,
         focal_planes=int(np.prod(planes)) * page.imagedepth,
         plain=not is_slide,
         truncation=truncation,
@@ -180,8 +161,8 @@ def _aperio_field(page: TiffPage, name: str) -> float | None:
 
 
 def _resolution(tiff: TiffFile, page: TiffPage) -> PixelSize | None:
-    in_microns = (tiff.imagej_metadata or {}).get("unit") in _IMAGEJ_MICRONS
-    unit = 1 if in_microns else _MICRONS_PER_UNIT.get(page.resolutionunit)
-    if unit is None or page.resolution == (1, 1) or not all(page.resolution):
+    units = (tiff.imagej_metadata or {}).get("unit", ""), getattr(page.resolutionunit, "name", "").lower()
+    unit = in_microns(1, units[0]) or in_microns(1, units[1])
+    if page.resolution == (1, 1) or not all(page.resolution):
         return None
     return stated_pixel_size(unit / page.resolution[0], unit / page.resolution[1])

@@ -11,7 +11,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFi
 
 from stainsvc.base.arrays import Pixels, to_levels
 from stainsvc.slides.geometry import Size, ceil_div
-from stainsvc.slides.readers import jpeg
+from stainsvc.slides.readers import jpeg, jpeg2000
 from stainsvc.slides.readers.reader import to_rgba
 from stainsvc.slides.readers.shared_file import SharedFile
 from stainsvc.slides.readers.tiles import TileGrid
@@ -19,6 +19,7 @@ from stainsvc.slides.readers.tiles import TileGrid
 _BAND_ROWS = 64
 _DESCRIPTION = 270  # the code of the tag
 _SHORTEST_XML = 256  # bytes
+_JPEG_2000 = (COMPRESSION.JPEG2000, COMPRESSION.JPEG_2000_LOSSY, COMPRESSION.APERIO_JP2000_RGB)
 
 
 def segment_size(page: TiffPage) -> Size:
@@ -116,6 +117,8 @@ class _PageDecoder:
             if not page.databytecounts[index]:
                 return None
             data = self._file.read(page.dataoffsets[index], page.databytecounts[index])
+            if self._layout.compression in _JPEG_2000:
+                jpeg2000.check_fits(data, self._size)
             if self._is_color_jpeg:
                 return jpeg.decode_tile(data, self._size, is_rgb=self._is_rgb, tables=tables)
             if self._is_grey_jpeg:
