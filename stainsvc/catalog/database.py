@@ -1,7 +1,6 @@
 """Connections and transactions that behave alike on SQLite and PostgreSQL."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
@@ -80,7 +79,7 @@ class Catalog:
     def key_for(self, root: str, path: str) -> str:
         """Stands for a name without showing it. Do not call this for the first time inside a transaction."""
         return hashlib.blake2b(
-            os.fsencode(f"{root}\0{path}"), key=self._identity[1].encode(), digest_size=16
+            f"{root}\0{path}".encode(errors="surrogatepass"), key=self._identity[1].encode(), digest_size=16
         ).hexdigest()
 
     def close(self) -> None:

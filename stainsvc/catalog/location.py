@@ -9,3 +9,7 @@ class Location(NamedTuple):
     root: str
     path: str
     """Relative, with forward slashes; "." for the root itself."""
+
+    def __str__(self) -> str:
+        """ROOT/PATH, as users may write it."""
+        return self.root if self.path == "." else f"{self.root}/{self.path}"

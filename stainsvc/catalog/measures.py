@@ -42,11 +42,6 @@ def find(connection: Connection, wanted: search.Scope, limit: int, after: Positi
     ]
 
 
-def stain_of(connection: Connection, job_id: int) -> str | None:
-    values = connection.scalar(select(measures.c["values"]).where(measures.c.job_id == job_id))
-    return values["stain"] if values else None
-
-
 def matching(connection: Connection, wanted: search.Scope, after: Position | None = None) -> Select[Any]:
     query = select(measures)
     if wanted.lab is not None:

@@ -5,6 +5,7 @@ but still its path and the names of its results, so a purge that is cut short ca
 """
 
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,7 +18,7 @@ from stainsvc.base.choices import Review, State
 from stainsvc.base.errors import ConflictError, NotFoundError, UnavailableError
 from stainsvc.catalog import events, jobs, models
 from stainsvc.catalog import tables as t
-from stainsvc.catalog.database import MAX_ID, Catalog, Connection, now
+from stainsvc.catalog.database import MAX_ID, Catalog, Connection, now, upsert
 from stainsvc.catalog.jobs import JOB_ROWS, JobRecord, to_record
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.outputs import OutputName
@@ -33,20 +34,30 @@ class PublishingError(ConflictError):
 class Holdings:
     """What the catalog has of one slide."""
 
-    slide_id: int
     slide: Location | None
     """None once it is purged."""
-    stamp: str | None
-    jobs: list[JobRecord]
-    names: list[OutputName]
-    models: list[str]
+    stamp: str | None = None
+    jobs: Sequence[JobRecord] = ()
+    names: Sequence[OutputName] = ()
+    models: Sequence[str] = ()
     """NAME@VERSION of those that were trained on it."""
-    model_pages: list[Location]
+    model_pages: Sequence[Location] = ()
     """Which may show its tissue."""
 
 
 def slide_with_key(connection: Connection, key: str) -> int | None:
     return connection.execute(select(t.slides.c.id).where(t.slides.c.key == key)).scalar()
+
+
+def add_slide(connection: Connection, key: str, slide: Location) -> int:
+    """One that never had a job, so that its purge can be recorded, and finished if it is cut short."""
+    statement = upsert(connection, t.slides).values(key=key, used_at=now(), **slide._asdict())
+    connection.execute(statement.on_conflict_do_nothing())
+    return slide_with_key(connection, key) or 0
+
+
+def trainings(connection: Connection) -> list[JobRecord]:
+    return list(map(to_record, connection.execute(JOB_ROWS.where(t.jobs.c.slide_id.is_(None))).mappings()))
 
 
 def holdings(connection: Connection, slide_id: int) -> Holdings:
@@ -57,7 +68,6 @@ def holdings(connection: Connection, slide_id: int) -> Holdings:
     references = [stored.reference for stored in trained]
     pages = select(t.jobs.c.output_root, t.jobs.c.report_path).filter_by(slide_id=None)
     return Holdings(
-        slide_id=slide_id,
         slide=Location(slide.root, slide.path) if slide.path else None,
         stamp=slide.stamp,
         jobs=[to_record(row) for row in job_rows],
@@ -113,6 +123,7 @@ def finish(connection: Connection, slide_id: int) -> None:
         _forget_in_training(connection, PurePosixPath(path).name.partition(".")[0])
     nameless = dict.fromkeys(("name", "reference", "error", "review_note", "output_path", "report_path"))
     connection.execute(update(t.jobs).filter_by(slide_id=slide_id).values(nameless))
+    _forget_annotations(connection, slide_id)
     its_parts = t.parts.c.job_id.in_(select(t.jobs.c.id).filter_by(slide_id=slide_id))
     connection.execute(update(t.parts).where(its_parts).values(result=None, problem=None))
     connection.execute(delete(t.output_names).filter_by(slide_id=slide_id))
@@ -133,6 +144,14 @@ def scrub(catalog: Catalog) -> None:
             raise UnavailableError(
                 f"{catalog} may hold traces of names: it cannot be rewritten ({error}). {remedy}"
             ) from error
+
+
+def _forget_annotations(connection: Connection, slide_id: int) -> None:
+    """Their file is often named after the slide."""
+    for job_id, request in connection.execute(select(t.jobs.c.id, t.jobs.c.request).filter_by(slide_id=slide_id)).all():
+        for route in filter(None, (request["route"], *request["by_stain"].values())):
+            route["order"]["regions"] = None
+        jobs.change(connection, job_id, request=request)
 
 
 def _forget_in_training(connection: Connection, name: str) -> None:

@@ -162,6 +162,12 @@ def results(connection: Connection, lease: Lease, step: str) -> list[dict[str, A
     return [result for result in connection.scalars(query) if result is not None]
 
 
+def note_stain(connection: Connection, lease: Lease, stain: str) -> None:
+    """Which decides the job's route, where its watched folder has rules by stain."""
+    job = check(connection, lease)
+    jobs.change(connection, job.id, request=job.request | {"stain": stain})
+
+
 def begin_publishing(
     connection: Connection,
     lease: Lease,

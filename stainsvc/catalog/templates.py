@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from stainsvc.catalog.database import Connection
 from stainsvc.catalog.tables import templates
@@ -17,7 +17,6 @@ class StoredTemplate(Version):
 
 
 versions = Versions("template", templates, StoredTemplate, identity=["digest"])
-check_name = versions.check_name
 
 
 def add(
@@ -26,6 +25,10 @@ def add(
     """As the next version of `name`, unless it is the newest one already."""
     values = {"digest": template.digest, "stain": str(template.stain), "content": template.to_bytes()}
     return versions.add(connection, name, values | {"provenance": provenance}, actor)[0]
+
+
+def set_provenance(connection: Connection, stored: StoredTemplate, provenance: dict[str, Any]) -> None:
+    connection.execute(update(templates).filter_by(id=stored.id).values(provenance=provenance))
 
 
 def content_of(connection: Connection, stored: StoredTemplate) -> bytes:

@@ -13,7 +13,8 @@ from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import UsageError
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
-from stainsvc.cli.remote import ServiceOptions, connect, path_for_server
+from stainsvc.cli.recipe_options import ColorOptions, parse
+from stainsvc.cli.remote import ServiceOptions, TargetLab, connect, path_for_server
 from stainsvc.cli.terminal import printable, say
 
 if TYPE_CHECKING:
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_Id = Annotated[int, Argument(metavar="ID")]
-_Lab = Annotated[str | None, Option(metavar="NAME", help="Only this lab's.")]
+_Id = Annotated[int, Argument(metavar="ID", help="The job's.")]
+_Lab = Annotated[str | None, Option("--lab", metavar="LAB", help="Only this lab's.")]
+_Note = Annotated[str | None, Option(metavar="TEXT", help="Why. It is kept with the job.")]
+_Overrule = Annotated[bool, Option("--overrule", help="Go ahead although someone has decided already.")]
 _Since = Annotated[str | None, Option(metavar="DATE", help="At or after this ISO 8601 date or time, in UTC.")]
 _Until = Annotated[str | None, Option(metavar="DATE", help="Before this.")]
 
@@ -37,6 +40,7 @@ def jobs(
     review: Annotated[Review | None, Option(help="Only those with this review; pending ones await it.")] = None,
     lab: _Lab = None,
     reference: Annotated[str | None, Option(metavar="TEXT", help="Only those with this reference.")] = None,
+    text: Annotated[str | None, Option("--text", metavar="TEXT", help="Any part of the name or reference.")] = None,
     slide: Annotated[Path | None, Option(metavar="PATH", help="Only this slide's.", readable=False)] = None,
     since: _Since = None,
     until: _Until = None,
@@ -47,11 +51,11 @@ def jobs(
 ) -> None:
     """List a running service's jobs, newest first, or act on one."""
     if context.invoked_subcommand:
-        if as_json or any((state, verdict, review, lab, reference, slide, since, until)):
+        if as_json or any((state, verdict, review, lab, reference, text, slide, since, until)):
             raise UsageError(f"Options for `jobs {context.invoked_subcommand}` go after it.")
         return
     wanted: dict[str, Any] = {"state": state, "verdict": verdict, "review": review, "lab": lab, "reference": reference}
-    wanted |= {"slide": slide and path_for_server(slide), "since": since, "until": until}
+    wanted |= {"text": text, "slide": slide and path_for_server(slide), "since": since, "until": until}
     found = _client(context, remote).jobs(**wanted, page_size=limit + 1)
     shown = 0
     for job in islice(found, limit):
@@ -92,11 +96,47 @@ def _add_action(name: str, summary: str) -> None:
         _print(getattr(_client(context, remote), name)(job_id), as_json=as_json)
 
 
+def _add_decision(name: str, summary: str) -> None:
+    @app.command(name, help=summary)
+    @with_option_groups
+    def decide(
+        context: Context,
+        job_id: _Id,
+        note: _Note = None,
+        overrule: _Overrule = False,
+        as_json: AsJson = False,
+        *,
+        remote: ServiceOptions,
+    ) -> None:
+        _print(getattr(_client(context, remote), name)(job_id, note, overrule=overrule), as_json=as_json)
+
+
 _add_action("cancel", "Stop a job that is queued or running.")
 _add_action("retry", "Run a failed, cancelled or held job again.")
 _add_action("release", "Publish a held job whatever its verdict.")
-_add_action("accept", "Accept a job that waits for a review. A held one is released.")
-_add_action("reject", "Reject a job that waits for a review. A published result is renamed.")
+_add_decision("accept", "Accept a job that waits for a review. A held one is released.")
+_add_decision("reject", "Reject a job that waits for a review. A published result is renamed.")
+
+
+@app.command()
+@with_option_groups
+def rerun(
+    context: Context,
+    job_id: _Id,
+    colors: ColorOptions,
+    target_lab: TargetLab = None,
+    note: _Note = None,
+    overrule: _Overrule = False,
+    as_json: AsJson = False,
+    *,
+    remote: ServiceOptions,
+) -> None:
+    """Reject a job that waits for a review, and queue its slide with another method, template or model."""
+    recipe = {"method": colors.method, "template": colors.template, "model": colors.model, "target_lab": target_lab}
+    new = _client(context, remote).rerun(
+        job_id, **recipe, options=parse(colors.assignments), note=note, overrule=overrule
+    )
+    _print(new, as_json=as_json)
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # so that N may be negative
@@ -104,7 +144,7 @@ _add_action("reject", "Reject a job that waits for a review. A published result 
 def priority(
     context: Context,
     job_id: _Id,
-    value: Annotated[int, Argument(metavar="N")],
+    value: Annotated[int, Argument(metavar="N", help="From -1000 to 1000.")],
     as_json: AsJson = False,
     *,
     remote: ServiceOptions,
@@ -142,4 +182,4 @@ def _print(job: "Job", *, as_json: bool) -> None:
 
 
 def _pairs(values: dict[str, Any]) -> str:
-    return " ".join(f"{name}={value}" for name, value in values.items() if value is not None)
+    return " ".join(f"{name}={value}" for name, value in values.items() if value not in (None, [], {}))

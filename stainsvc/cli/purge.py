@@ -29,13 +29,13 @@ def purge(
 
     with where.open(roots=roots) as service:
         is_id = slide.isascii() and slide.isdigit() and len(slide) < 20 and not Path(slide).exists()
-        slide_id = int(slide) if is_id else removing.find_slide(service, Path(slide))
-        held, remains = removing.preview(service, slide_id)
+        found = int(slide) if is_id else removing.find_slide(service, Path(slide))
+        held, remains = removing.preview(service, found)
         if held.slide is None:
-            removing.purge(service, slide_id, local_actor())  # whose last step may have been cut short
-            say(f"Slide {slide_id} is purged already.")
+            removing.purge(service, found, local_actor())  # whose last step may have been cut short
+            say(f"Slide {found} is purged already.")
             return
-        say(f"Slide {slide_id} is {service.storage.path_of(held.slide)}, which stays. A purge will:")
+        say(f"{service.storage.path_of(held.slide)} stays. A purge will:")
         for job in held.jobs:
             if not job.state.has_ended:
                 say(f"  stop job {job.id}")
@@ -44,12 +44,12 @@ def purge(
         say(f"  forget its name, and the names and references of its {counted(len(held.jobs), 'job')}")
         if not yes:
             _confirm()
-        purged = removing.purge(service, slide_id, local_actor())
+        purged = removing.purge(service, found, local_actor())
     for path, reason in purged.kept.items():
         say(f"warning: {path}: is kept, since {reason}. If it must go too, delete it yourself.")
     for reference in purged.models:
         say(f"warning: Model {reference} was trained on it, and stays. `stainsvc model retire` bars it from new jobs.")
-    say(f"Slide {slide_id} is purged; {counted(len(purged.removed), 'item')} removed.")
+    say(f"It is purged; {counted(len(purged.removed), 'item')} removed.")
 
 
 def _confirm() -> None:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from stainsvc.base.references import is_reference
 from stainsvc.cli.options import ConfigFile, Home
+from stainsvc.cli.recipe_options import ColorOptions, RegionOptions, SlideOptions, parse
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ Token = Annotated[
     Option("--token", metavar="TOKEN", help="Other users can see it; prefer STAINSVC_TOKEN.  [default: HOME/token]"),
 ]
 Priority = Annotated[int, Option(metavar="N", help="From -1000 to 1000. Higher goes first.")]
+Lab = Annotated[str | None, Option("--lab", metavar="LAB", help="Where the slides were stained.")]
+TargetLab = Annotated[str | None, Option(metavar="LAB", help="Use the model that is current from --lab to this lab.")]
 Wait = Annotated[bool, Option("--wait", help="Until it has all ended, even across a restart of the server.")]
 
 
@@ -47,7 +51,21 @@ def wait_for(client: "Client", job: "Job") -> "Job":
     return client.wait(job.id, on_outage=lambda error: say(f"warning: {error} Still waiting."))
 
 
+def order_fields(
+    colors: ColorOptions, slide_options: SlideOptions, regions: RegionOptions | None = None
+) -> dict[str, object]:
+    """The options of `normalize`, as the fields of a job."""
+    fields: dict[str, object] = {"method": colors.method, "options": parse(colors.assignments)}
+    for field, given in (("template", colors.template), ("model", colors.model)):
+        fields[field] = given if not given or is_reference(given) else path_for_server(Path(given))
+    if regions:
+        fields["regions"] = regions.regions and path_for_server(regions.regions)
+        fields |= {"include": regions.include or [], "exclude": regions.exclude or []}
+    return fields | slide_options.settings()
+
+
 def path_for_server(path: Path) -> str:
-    """Absolute, unless it can only be meant as ROOT/PATH."""
+    """Absolute, unless it can only be meant as ROOT/PATH, or on Windows as a path of another system."""
     may_name_root = len(path.parts) > 1 and not os.path.lexists(path.parts[0])
-    return str(path if may_name_root else path.absolute())
+    is_posix = path.root and not path.drive and not os.path.lexists(path)
+    return path.as_posix() if may_name_root or is_posix else str(path.absolute())

@@ -8,6 +8,7 @@ from typer import Option
 
 from stainsvc.cli.options import BrokerUrl, ConfigFile, DatabaseUrl, Home, Roots, Threads
 from stainsvc.cli.terminal import say
+from stainsvc.cli.worker import Gpus
 
 if TYPE_CHECKING:
     from stainsvc.service.config import Config
@@ -23,6 +24,7 @@ def serve(
     workers: Annotated[
         int | None, Option(metavar="N", help="Worker processes; 0 leaves the work to others.  [default: 1]")
     ] = None,
+    gpus: Gpus = None,
     threads: Threads = None,
     config_file: ConfigFile = None,
     database_url: DatabaseUrl = None,
@@ -38,7 +40,7 @@ def serve(
 
         places = {"home": home, "roots": roots, "watch": watch, "output": output}
         addresses = {"host": host, "port": port, "database_url": database_url, "broker_url": broker_url}
-        _run(load_config(config_file, workers=workers, threads=threads, **places, **addresses))
+        _run(load_config(config_file, workers=workers, gpus=gpus, threads=threads, **places, **addresses))
 
 
 def _run(config: "Config") -> None:

@@ -9,11 +9,20 @@ from typer import Option
 
 from stainsvc.base.choices import State
 from stainsvc.base.errors import AccessError, NotFoundError, PluginError, StainsvcError, UnavailableError, UsageError
-from stainsvc.base.references import is_reference
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
-from stainsvc.cli.recipe_options import ColorOptions, Inputs, SlideOptions, parse
-from stainsvc.cli.remote import Priority, ServiceOptions, Wait, connect, path_for_server, wait_for
+from stainsvc.cli.recipe_options import ColorOptions, Inputs, RegionOptions, SlideOptions
+from stainsvc.cli.remote import (
+    Lab,
+    Priority,
+    ServiceOptions,
+    TargetLab,
+    Wait,
+    connect,
+    order_fields,
+    path_for_server,
+    wait_for,
+)
 from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
@@ -26,13 +35,10 @@ def submit(
     inputs: Inputs,
     colors: ColorOptions,
     slide_options: SlideOptions,
+    regions: RegionOptions = RegionOptions(),  # noqa: B008
     priority: Priority = 0,
-    lab: Annotated[
-        str | None, Option("--lab", "--source-lab", metavar="NAME", help="Where the slides were stained.")
-    ] = None,
-    target_lab: Annotated[
-        str | None, Option(metavar="NAME", help="Use the model that is current from --lab to this lab.")
-    ] = None,
+    lab: Lab = None,
+    target_lab: TargetLab = None,
     scanner: Annotated[str | None, Option(metavar="NAME", help="Of that lab.")] = None,
     reference: Annotated[str | None, Option(metavar="TEXT", help="Your own id, kept with each job.")] = None,
     remake: Annotated[bool, Option("--remake", help="Go ahead with slides whose results were purged.")] = False,
@@ -45,15 +51,18 @@ def submit(
 
     Exits with 0 if all were queued, or with --wait published; 1 if any was not; and 2 for wrong usage.
     """
+    fields = order_fields(colors, slide_options, regions) | {"priority": priority, "remake": remake}
+    fields |= {"lab": lab, "target_lab": target_lab, "scanner": scanner, "reference": reference}
+    raise typer.Exit(queue_slides(inputs, fields, remote, wait=wait, as_json=as_json))
+
+
+def queue_slides(
+    inputs: list[Path], fields: dict[str, object], remote: ServiceOptions, *, wait: bool, as_json: bool
+) -> int:
+    """`fields` are those of a job. Returns the exit status."""
     from stainsvc.service.jobs.submitting import Submission
     from stainsvc.slides.sources import find_sources
 
-    fields: dict[str, object] = {"method": colors.method, "options": parse(colors.assignments)}
-    for field, given in (("template", colors.template), ("model", colors.model)):
-        fields[field] = given if not given or is_reference(given) else path_for_server(Path(given))
-    fields |= {"target_lab": target_lab}
-    fields |= slide_options.settings()
-    fields |= {"priority": priority, "lab": lab, "scanner": scanner, "reference": reference, "remake": remake}
     Submission.from_user("submit", fields | {"slide": "any"})
     config = remote.config()
     slides = [path_for_server(source.path) for source in find_sources(inputs, skip=config.output_folder)]
@@ -68,7 +77,7 @@ def submit(
             job = wait_for(client, queued)
             _tell(slide, job, as_json=as_json)
             successes -= job.state is not State.DONE
-    raise typer.Exit(0 if successes == len(slides) else 1)
+    return 0 if successes == len(slides) else 1
 
 
 def _queue(client: "Client", slide: str, fields: dict[str, object], *, as_json: bool) -> "Job | None":
@@ -78,7 +87,7 @@ def _queue(client: "Client", slide: str, fields: dict[str, object], *, as_json: 
     except (AccessError, UnavailableError):
         raise
     except StainsvcError as error:
-        is_of_a_file = str(error).startswith((f"{fields['template']}:", f"{fields['model']}:"))
+        is_of_a_file = str(error).startswith(tuple(f"{fields.get(name)}:" for name in ("template", "model", "regions")))
         if is_of_a_file or isinstance(error, UsageError | PluginError | NotFoundError):
             raise UsageError(str(error)) from error
         say(f"error: {error}")

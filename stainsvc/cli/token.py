@@ -43,7 +43,7 @@ def list_all(as_json: AsJson = False, *, where: CatalogOptions) -> None:
     """List the tokens' names and roles."""
     from stainsvc.catalog import tokens
 
-    with where.open() as service, service.catalog.writing() as connection:
+    with where.open() as service, service.catalog.reading() as connection:
         found = tokens.list_all(connection)
     for token in found:
         revoked = f", revoked {token.revoked_at:%Y-%m-%d}" if token.revoked_at else ""

@@ -51,7 +51,7 @@ def add_catalog_commands(app: Typer, kind: Literal["template", "model"]) -> None
     @with_option_groups
     def export(
         reference: Reference,
-        out: Annotated[Path, Option("--out", "-o", metavar="FILE", help=f"The {kind} file to write.")],
+        out: Annotated[Path, Option("--output", "-o", metavar="FILE", help=f"The {kind} file to write.")],
         overwrite: Annotated[bool, Option("--overwrite", help=f"Replace an existing {kind}.")] = False,
         *,
         where: CatalogOptions,

@@ -8,6 +8,8 @@ from typer import Option
 
 from stainsvc.cli.options import BrokerUrl, ConfigFile, DatabaseUrl, Home, Roots, Threads
 
+Gpus = Annotated[list[int] | None, Option("--gpu", metavar="INDEX", help="Run one worker process on this GPU instead.")]
+
 
 def worker(
     home: Home = None,
@@ -18,9 +20,7 @@ def worker(
     workers: Annotated[
         int | None, Option(metavar="N", min=1, help="Processes that share the cores.  [default: 1]")
     ] = None,
-    gpus: Annotated[
-        list[int] | None, Option("--gpu", metavar="INDEX", help="Run one process on this GPU instead.")
-    ] = None,
+    gpus: Gpus = None,
     threads: Threads = None,
 ) -> None:
     """Do the jobs of a service, on this machine or another.

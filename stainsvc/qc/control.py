@@ -5,7 +5,7 @@ The CUSUM is the tabular one of Page, Continuous inspection schemes, 1954. Its s
 
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 BASELINE = 50  # values
 LIMIT = 3.0
@@ -20,7 +20,8 @@ _SUSPECTS = 4  # of the baseline; more than these are a kind of slide that the l
 _OUTLIER = 5.0  # standard deviations of the others, which is about four of the whole
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True)
+class Run:
     """The evidence for a shift in one direction, since there last was none."""
 
     total: float = 0
@@ -30,7 +31,8 @@ class Run(NamedTuple):
     has_signalled: bool = False
 
 
-class Chart(NamedTuple):
+@dataclass(frozen=True)
+class Chart:
     baseline: tuple[float, ...] = ()
     """The values so far, until there are enough."""
     centre: float = 0

@@ -4,8 +4,12 @@ The catalog is the truth, so a message carries nothing. One that is lost is sent
 too many finds nothing to do.
 """
 
+import hashlib
 import logging
+import os
+import sqlite3
 import threading
+from functools import partial
 
 from celery import Celery
 from filelock import FileLock
@@ -43,17 +47,22 @@ class Broker:
             broker_connection_retry_on_startup=True,
         )
         if self._file:
-            options: dict[str, object] = {"connect_args": {"timeout": 30}}
-            self.app.conf.update(broker_url=f"sqlite:///{self._file.as_posix()}", broker_transport_options=options)
+            # The address only tells this file from others: Celery would take a path apart at ; ? # and %.
+            url = f"sqlite:///{hashlib.sha256(os.fsencode(self._file)).hexdigest()}"
+            options: dict[str, object] = {
+                "creator": partial(sqlite3.connect, self._file, timeout=30, check_same_thread=False)
+            }
             # With the usual "sqla+" before the address, kombu would ignore this.
             self.app.conf.broker_transport = f"{__name__}:{QuickSqlTransport.__name__}"
         elif str(config.broker_url).startswith(("redis://", "rediss://", "redis+socket://")):
+            url = str(config.broker_url)
             options = {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}
             # Otherwise an acknowledgement is a call to Redis, and a worker whose call fails never listens again.
             options["ack_emulation"] = False
-            self.app.conf.update(broker_url=config.broker_url, broker_transport_options=options)
         else:
             raise UsageError("broker_url must be a Redis address, such as redis://HOST:6379/0.")
+        # Not `broker_url`, which another program's CELERY_BROKER_URL would outweigh.
+        self.app.conf.update(broker_read_url=url, broker_write_url=url, broker_transport_options=options)
         self._wanted = 0
         self._sender: threading.Thread | None = None
         self._lock = threading.Lock()

@@ -1,9 +1,10 @@
 """What the service is asked to do with a slide."""
 
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from stainsvc.base.records import Record
 from stainsvc.catalog.location import Location
@@ -20,6 +21,12 @@ Options = Annotated[dict[Label, bool | int | float | Label], Field(max_length=10
 
 StainName = Literal["H&E", "H-DAB", "greyscale", "fluorescence", "none"]
 
+_Classes = Annotated[
+    tuple[Label, ...],
+    Field(max_length=100),
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
+
 _LOOKS = ("template", "model", "target_lab")  # the ways to say what a slide should come to look like
 
 
@@ -31,6 +38,11 @@ class Order(SlideSettings):
     model: str | None = Field(None, max_length=4096, description="Likewise, of a lab-to-lab model.")
     target_lab: Label | None = Field(None, description="Use the model that is current from `lab` to this lab.")
     options: Options = Field(default_factory=dict)
+    regions: str | None = Field(
+        None, min_length=1, max_length=4096, description="GeoJSON to fit on, or a folder of it, in a storage root."
+    )
+    include: _Classes = Field((), description="Use only annotations of these classes.")
+    exclude: _Classes = Field((), description="Leave out annotations of these classes.")
 
     def overridden(self, subject: str, own: Mapping[str, Any]) -> "Order":
         """With a rule's `own` values, and without those of this order that they stand in for."""
@@ -44,7 +56,7 @@ class Order(SlideSettings):
 
 
 class Route(Record):
-    """An order that is ready for any machine: it has a method and an output folder, and names only versions."""
+    """An order that is ready for any machine: it has a method, and names only versions and ROOT/PATH."""
 
     order: Order
     output: Location
@@ -57,6 +69,8 @@ class Request(Record):
     route: Route
     by_stain: dict[StainName, Route | None] = Field(default_factory=dict)
     """Other routes, for a slide that turns out to have such a stain. None skips it."""
+    stain: StainName | None = None
+    """What a worker found it to have, if that matters."""
     released: str | None = None
     """The fingerprint of the scan that someone accepted, which is published whatever its verdict."""
 
@@ -65,10 +79,21 @@ class Request(Record):
         """Each that the job may take."""
         return [self.route, *filter(None, self.by_stain.values())]
 
-    def route_for(self, stain: str | None) -> Route:
-        """The one that a slide of this stain has taken."""
-        return next((route for name, route in self.by_stain.items() if name == stain and route), self.route)
+    @property
+    def taken(self) -> Route:
+        """The one for its stain, once that is known."""
+        return (self.by_stain.get(self.stain) if self.stain else None) or self.route
 
     @property
     def uses_gpu(self) -> bool:
         return any(route.uses_gpu for route in self.routes)
+
+
+def order_taken(request: Mapping[str, Any]) -> Order:
+    """Of the stored request of a slide's job."""
+    return Request.model_validate(request).taken.order
+
+
+def canonical(record: Record) -> str:
+    """For a hash that is stored. It stays the same when a later release adds a field with a default."""
+    return json.dumps(record.model_dump(mode="json", exclude_defaults=True), sort_keys=True)

@@ -20,6 +20,8 @@ class Storage:
         for root in sorted(config.roots, key=lambda root: root.name is None):
             if root.name in self.configured:
                 raise UsageError(f"Two roots are named '{root.name}'. Rename one.")
+            if root.name and Path(root.name).name != root.name:
+                raise UsageError(f"'{root.name}' cannot name a root, since it would be taken for a path. Rename it.")
             self.configured[root.name or self._name_for(root.path)] = root.path
         for watched in config.watch:
             self._cover(watched.path)
@@ -39,7 +41,12 @@ class Storage:
         given = Path(path)
         if not given.is_absolute() and given.parts and given.parts[0] in self._sources:
             given = self._sources[given.parts[0]].joinpath(*given.parts[1:])
-        is_allowed = given.is_absolute() and "\0" not in str(path) and _locate(given, self._sources)
+        is_allowed = (
+            given.is_absolute()
+            and "\0" not in str(path)
+            and not self._is_foreign(given)
+            and _locate(given, self._sources)
+        )
         # Among the output folders too, so that a result has the same place when it is submitted as a slide.
         location = _locate(given, self.configured) if is_allowed else None
         if location is None:
@@ -69,6 +76,11 @@ class Storage:
         except OSError:
             pass
         raise UnavailableError(f"the storage root '{root}' cannot be reached")
+
+    def _is_foreign(self, path: Path) -> bool:
+        """Whether it is on a Windows share that holds no root. Even looking at it would send our credentials there."""
+        known = (place for root in self._sources.values() for place in (root, Path(os.path.realpath(root))))
+        return path.drive.startswith("\\\\") and all(path.drive.lower() != place.drive.lower() for place in known)
 
     def _cover(self, folder: Path) -> None:
         """A folder that was a root stays one inside a new root, or its slides and results would all seem new."""

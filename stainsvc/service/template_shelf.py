@@ -1,6 +1,7 @@
 """Making templates for the catalog, and taking them from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,33 @@ from stainsvc.slides.sources import Source, find_sources
 
 
 def make_template(
-    inputs: Sequence[Path], threads: int | None, *, force: bool = False
+    inputs: Sequence[Path], threads: int | None, *, force: bool = False, hashing: bool = True
 ) -> tuple[Template, dict[str, Any]]:
-    """From one template file, or from slides. Its provenance outlives any purge, so it names no file."""
+    """From one template file, or from slides. Its provenance outlives any purge, so it names no file.
+
+    Without `hashing`, no slide is read in full, and their fingerprints are None until `add_fingerprints`.
+    """
     if len(inputs) == 1 and _is_safetensors(inputs[0]):
         return Template.load(inputs[0]), {"origin": "file", "software": SOFTWARE}
     template = Template.create(inputs, threads=threads, force=force)
     sources = [source for given in inputs for source in find_sources([given])]  # as it counts them
-    return template, {"origin": "slides", "software": SOFTWARE, "sources": list(map(_facts_of, sources))}
+    return template, {
+        "origin": "slides",
+        "software": SOFTWARE,
+        "sources": [_facts_of(source, hashing) for source in sources],
+    }
+
+
+def add_fingerprints(service: Service, stored: StoredTemplate, stamps: Mapping[Source, str]) -> None:
+    """Of the slides that it was made from, except those that have changed or gone since their `stamps` were taken."""
+    sources = [dict(facts) for facts in stored.provenance.get("sources", ())]
+    for facts, (source, stamp) in zip(sources, stamps.items(), strict=False):
+        with suppress(OSError):
+            if not facts["fingerprint"] and (fingerprint := source.fingerprint()) and source.stamp() == stamp:
+                facts["fingerprint"] = fingerprint
+    if sources:
+        with service.catalog.writing() as connection:
+            templates.set_provenance(connection, stored, stored.provenance | {"sources": sources})
 
 
 def fetch_template(service: Service, reference: str, *, retired_too: bool = False) -> tuple[StoredTemplate, Template]:
@@ -42,9 +62,9 @@ def _is_safetensors(path: Path) -> bool:
         return False
 
 
-def _facts_of(source: Source) -> dict[str, Any]:
+def _facts_of(source: Source, hashing: bool) -> dict[str, Any]:
     try:
-        fingerprint = source.fingerprint()
+        fingerprint = source.fingerprint() if hashing else None
     except OSError as error:
         raise InputError(source.path, describe(error), "Check the file, then run again.") from error
     with open_slide(source) as slide:

@@ -5,6 +5,7 @@ import pytest
 from stainsvc.methods import registry
 from stainsvc.slides.synthetic import write_slide
 from tests.service.modelling import texture_model, write_labs
+from tests.service.receiving import receiving
 from tests.service.servers import Postgres, Redis
 from tests.service.site import Site
 
@@ -72,3 +73,9 @@ def awkward(tmp_path, monkeypatch):
     registry._entries.cache_clear()
     yield
     registry._entries.cache_clear()
+
+
+@pytest.fixture
+def receiver():
+    with receiving() as server:
+        yield server

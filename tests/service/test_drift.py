@@ -17,7 +17,7 @@ from tests.service.drifting import add_slides
 from tests.service.operating import finished
 from tests.service.servers import wait_for
 from tests.service.serving import api_on_a_thread, new_token
-from tests.service.test_webhooks import pending, receiver, send_to  # noqa: F401 - a fixture
+from tests.service.test_webhooks import pending, send_to
 
 
 def gauges(api):
@@ -48,7 +48,7 @@ def test_a_slide_counts_once_in_the_series_of_its_lab_scanner_and_stain(site, sm
     assert (point.job_id, point.values["hematoxylin_strength"]) == (first.id, measured)
 
 
-def test_a_shift_alerts_once_and_a_new_baseline_ends_it(site, small, receiver):  # noqa: F811
+def test_a_shift_alerts_once_and_a_new_baseline_ends_it(site, small, receiver):
     send_to(site, receiver, "/lis")
     job_id = site.submit(small, lab="north", scanner="s1")
     add_slides(site, job_id, 60)

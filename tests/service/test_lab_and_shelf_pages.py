@@ -1,5 +1,7 @@
 """The pages for labs, templates and models."""
 
+import io
+import threading
 from contextlib import closing
 
 import numpy as np
@@ -11,10 +13,12 @@ from stainsvc.base.errors import OutsideRootsError, StainsvcError
 from stainsvc.catalog import drift
 from stainsvc.methods.template import Template
 from stainsvc.service.template_shelf import fetch_template
+from stainsvc.slides.sources import Source, source_at
 from tests.service.browsing import Visitor, chromium, tab
 from tests.service.drifting import add_slides
 from tests.service.modelling import shelve, variant
 from tests.service.operating import finished
+from tests.service.servers import wait_for
 from tests.service.serving import api_on_a_thread, new_token
 from tests.service.site import embedded_only
 
@@ -89,7 +93,7 @@ def test_a_reviewer_sees_every_page_and_changes_nothing(site, small, model, admi
         add_slides(site, job_id, 10, eosin_hue=5)
         shelve(site, "ns", variant(model, scores={MARKUP: 1}), (MARKUP, "south"))
         client.promote("ns")
-        assert client.add_template("house", [small]) == "house@1"
+        assert client.add_template("house", [small]).reference == "house@1"
         for path in ("/labs", "/labs/1", "/labs/1?before=2", "/templates", "/templates/house", "/models", "/models/ns"):
             answer = ann.get(path)
             assert (answer.status_code, answer.text.count("<form"), MARKUP in answer.text) == (200, 1, False), path
@@ -127,3 +131,20 @@ def test_a_template_is_made_only_from_slides_in_the_roots(site, small, admin):
         visitor.send_form("/templates/new", name="house", slide=str(small))
         assert "house@1 takes no new jobs" in visitor.send_form("/templates/house@1/retire").text
         assert "Retired" in visitor.get("/templates").text
+
+
+@embedded_only
+def test_a_template_is_there_before_its_slides_are_read_in_full(site, small, admin, monkeypatch):
+    may_read, expected, read = threading.Event(), source_at(small).fingerprint(), Source.fingerprint
+    monkeypatch.setattr(Source, "fingerprint", lambda source: may_read.wait(60) and read(source))
+    with closing(Visitor(site.url, admin)) as visitor, stainsvc.Client(home=site.home) as client:
+        made = client.add_template("house", [small])
+        assert (
+            made.provenance["sources"][0]["fingerprint"],
+            "Not read yet" in visitor.get("/templates/house").text,
+        ) == (None, True)
+        may_read.set()
+        wait_for(lambda: client.templates()[0].provenance["sources"][0]["fingerprint"] == expected)
+        client.export_template("house", file := io.BytesIO())
+        assert stainsvc.Template.from_bytes(file.getvalue(), "house").digest == made.digest
+        assert client.retire_template("house").retired_at

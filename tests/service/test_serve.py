@@ -3,8 +3,10 @@
 import json
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 
 import stainsvc
 from stainsvc.slides.synthetic import write_slide
+from stainsvc_worker import supervisor
 from tests.command import command_line, json_lines, run
 from tests.service.servers import wait_for
 from tests.service.serving import admin_of, start_server
@@ -101,3 +104,24 @@ def test_a_taken_port_is_refused_before_anything_is_made(tmp_path):
         process = run("serve", "--home", tmp_path / "home", "--port", other.getsockname()[1])
     assert (process.returncode, process.stderr.count("\n"), "Cannot listen" in process.stderr) == (1, 1, True)
     assert not (tmp_path / "home").exists()
+
+
+def test_any_folder_can_be_the_home_whatever_other_programs_tell_celery(tmp_path, monkeypatch):
+    monkeypatch.setenv("CELERY_BROKER_URL", "memory://")
+    folder = tmp_path / ("é; 100%41 #1" + "?" * (sys.platform != "win32"))
+    folder.mkdir()
+    with closing(Site(folder)) as site:
+        site.service.broker.wake()
+    assert ([path.name for path in tmp_path.iterdir()], (site.home / "catalog.db").is_file()) == ([folder.name], True)
+    with closing(sqlite3.connect(site.home / "broker.db")) as broker:
+        assert broker.execute("SELECT count(*) FROM kombu_message").fetchone() == (1,)
+
+
+@pytest.mark.parametrize(
+    ("given", "gpu", "visible"), [(None, 1, "1"), (None, None, "-1"), ("4,7", 1, "7"), ("4", 1, "-1"), ("", 0, "-1")]
+)
+def test_a_worker_gets_only_a_gpu_that_its_supervisor_was_given(monkeypatch, given, gpu, visible):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if given is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", given)
+    assert supervisor._visible_device(gpu) == visible

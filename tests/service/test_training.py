@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import stainsvc
-from stainsvc.base.errors import InputError, OutsideRootsError, UsageError
+from stainsvc.base.errors import InputError, NotFoundError, OutsideRootsError, UsageError
 from stainsvc.catalog import jobs, queue
 from stainsvc.service.jobs.training import TrainingSubmission, submit_training
 from stainsvc.service.model_shelf import fetch_model
@@ -135,3 +135,16 @@ def test_the_watchdog_is_patient_with_silence_only_while_there_is_computing(site
             watched.beat()
         with pytest.raises(SystemExit):
             watched.beat()
+
+
+def test_a_purge_reaches_a_slide_that_was_only_trained_on(site, labs, small):
+    job_id, slide = train(site, options={"warning": "north-patient.svs was left out."}), next(labs[0].iterdir())
+    work(site)
+    with pytest.raises(NotFoundError):
+        command(site.home, "purge", small, "--yes")
+    with pytest.raises(UsageError, match="--yes"):
+        command(site.home, "purge", slide)
+    assert len(names_in(site.out)) == 1
+    assert "ours@1 was trained on it" in command(site.home, "purge", slide, "--yes").stderr
+    assert ("patient" in str(site.job(job_id).reasons), names_in(site.out), slide.exists()) == (False, [], True)
+    assert not site.service.catalog.file or b"north/north-patient" not in site.service.catalog.file.read_bytes()

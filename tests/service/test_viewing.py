@@ -16,8 +16,9 @@ import tifffile
 from PIL import Image
 
 import stainsvc
+from stainsvc.service.pages import pictures
 from stainsvc.service.purging.removing import purge
-from stainsvc.service.viewing import trials
+from stainsvc.service.viewing import comparison, trials
 from stainsvc.service.viewing.keeping import Kept
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.slide import open_slide
@@ -27,7 +28,7 @@ from tests.service.browsing import Visitor
 from tests.service.modelling import shelve
 from tests.service.operating import finished, names_in, work
 from tests.service.servers import wait_for
-from tests.service.serving import api_on_a_thread, new_token
+from tests.service.serving import admin_of, api_on_a_thread, new_token
 
 pytestmark = pytest.mark.parametrize("site", ["embedded"], indirect=True)
 
@@ -213,3 +214,31 @@ def test_only_a_few_views_are_kept_and_each_is_made_once(site):
     assert get("d") == "d"
     idle = weakref.ref(Kept(most=2, idle_seconds=0.02).get("a", set))
     wait_for(lambda: idle() is None)
+
+
+def test_only_the_latest_things_are_kept_for_long(site):
+    kept = Kept(most=6, idle_seconds=4, most_idle=1)
+    first, last = (weakref.ref(kept.get(key, set)) for key in "ab")
+    wait_for(lambda: first() is None)
+    assert last() is not None
+
+
+def test_tiles_take_turns_and_leave_the_pages_free(site, small, admin, monkeypatch):
+    job, inside, may_end = finished(site, small), [], threading.Event()
+    make = pictures._tile
+    monkeypatch.setattr(pictures, "_tile", lambda *given: inside.append(0) or (may_end.wait(60) and make(*given)))
+    with ThreadPoolExecutor(45) as pool:  # more than the server has threads
+        tiles = [pool.submit(tile, admin, job, "original") for _ in range(45)]
+        wait_for(lambda: len(inside) == pictures.TILES_AT_ONCE)
+        status, at_once = admin.get("/").status_code, len(inside)
+        may_end.set()
+    assert (status, at_once) == (200, pictures.TILES_AT_ONCE)
+    assert len({each.result().tobytes() for each in tiles}) == 1
+
+
+def test_a_purge_through_the_api_closes_the_slides_view(site, small, admin):
+    job = finished(site, small)
+    view = weakref.ref(comparison.view_of(site.service, job))
+    with admin_of(site) as api:
+        api.post(f"/slides/{job.slide_id}/purge").raise_for_status()
+    assert view() is None

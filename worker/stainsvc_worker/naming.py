@@ -16,11 +16,12 @@ from stainsvc.outputs.formats import WRITERS
 from stainsvc.outputs.provenance import Provenance, Recipe
 from stainsvc.qc.report import SUFFIX
 from stainsvc.service.context import Service
+from stainsvc.service.orders import canonical
 
 
 def reserve_name(service: Service, job: JobRecord, folder: Location, recipe: Recipe) -> tuple[Location, Location]:
     """Where the output and its report go: under the slide's own name, or if that is taken, with a hash added."""
-    digest = hashlib.sha256(f"{job.slide_id} {recipe.model_dump_json()}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{job.slide_id} {canonical(recipe)}".encode()).hexdigest()
     suffix = make_normalizer(recipe.method, recipe.options).output_suffix
     writer, usual = WRITERS[recipe.format], PurePosixPath(folder.path, f"{job.name}{suffix}")
     for stem in (str(usual), f"{usual}-{digest[:8]}"):

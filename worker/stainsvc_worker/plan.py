@@ -9,13 +9,11 @@ from stainsvc.color.transform import Transform
 from stainsvc.outputs.pyramid import Chunk
 from stainsvc.pipeline.preparing import Observed, Prepared
 from stainsvc.qc.report import Report
-from stainsvc.service.orders import Route
 
 
 class Plan(Record):
     """Kept in the catalog. The transform and the report are too large for that, and are files in `folder`."""
 
-    route: Route
     folder: str
     """In the job's staging folder."""
     parts: list[list[Chunk]]

@@ -29,12 +29,12 @@ from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
 from stainsvc.pipeline.steps import explain
 from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.pinning import job_for
+from stainsvc.service.jobs.running import job_for, regions_for, source_of
 from stainsvc.service.orders import Request, Route, StainName
-from stainsvc.service.storage import check_source
+from stainsvc.slides.regions import RegionChoice
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import Slide
-from stainsvc.slides.sources import Source, source_at
+from stainsvc.slides.sources import Source
 from stainsvc_worker.attempt import Attempt
 from stainsvc_worker.naming import check_still_free, reserve_name
 from stainsvc_worker.pacing import pixels_in_a_part
@@ -55,7 +55,7 @@ class SlideAttempt(Attempt):
             plans = queue.results(connection, lease, "prepare") if lease.step != "prepare" else []
         self._request = Request.model_validate(self.record.request)
         self._plan = Plan.model_validate(plans[0]) if plans else None
-        self.route = self._plan.route if self._plan else self._request.route
+        self.route = self._request.taken
         self._opened: tuple[Source, str] | None = None
 
     def run(self) -> None:
@@ -89,7 +89,7 @@ class SlideAttempt(Attempt):
         source, stamp = self._find_source()
         if self._request.by_stain:
             self.route = self._route_by_stain(source)
-        job = self._job()
+        job = self._job(regions_for(self._service, self.route.order))
         with job.open(source) as slide:
             recipe = job.recipe_for(slide)
             pyramid = lay_out(slide, recipe).pyramid
@@ -98,13 +98,7 @@ class SlideAttempt(Attempt):
             prepared = prepare(job, source, slide, stamp, PurePosixPath(output.path).name, self._threads)
             if prepared.transform and len(parts := self._split(job, slide, prepared.transform, pyramid)) > 1:
                 save_prepared(prepared, prepared.transform, folder)
-                plan = Plan(
-                    route=self.route,
-                    folder=folder.name,
-                    parts=parts,
-                    output=output,
-                    report=report_at,
-                )
+                plan = Plan(folder=folder.name, parts=parts, output=output, report=report_at)
                 self._complete(plan.model_dump(mode="json"), renders=len(parts))
                 return
             observed = []
@@ -185,13 +179,11 @@ class SlideAttempt(Attempt):
         self._service.broker.wake(max(renders - 1, 0))  # this worker takes one itself
 
     def _find_source(self) -> tuple[Source, str]:
-        """With its stamp. Its place is checked again, since a link may have been changed since it was submitted."""
-        storage, location = self._service.storage, self.record.slide
-        if location is None:
+        """With its stamp."""
+        if self.record.slide is None:
             raise SkippedError("The slide was purged.")
-        storage.check_present(location.root)
-        source = source_at(storage.path_of(location))
-        stamp = check_source(storage, location.root, source)
+        self._service.storage.check_present(self.record.slide.root)
+        source, stamp = source_of(self._service, self.record)
         self._opened = self._opened or (source, stamp)
         return source, stamp
 
@@ -201,14 +193,17 @@ class SlideAttempt(Attempt):
         stain: StainName = (
             "fluorescence" if sample.coverage.dark_field else sample.stain.value if sample.stain else "none"
         )
-        route = self._request.by_stain.get(stain, self.route)
+        self._pulse.write(lambda connection: queue.note_stain(connection, self._lease, stain))
+        route = self._request.by_stain.get(stain, self._request.route)
         if route is None:
             raise SkippedError(f"Skipped by a rule of its watched folder, since its stain is {stain}.")
         return route
 
-    def _job(self) -> Job:
+    def _job(self, regions: RegionChoice | None = None) -> Job:
         force = self.route.order.force or bool(self._request.released)
-        return job_for(self._service, self.route.order, force=force, threads=self._threads, device=self._device)
+        return job_for(
+            self._service, self.route.order, regions, force=force, threads=self._threads, device=self._device
+        )
 
     @contextmanager
     def _resumed(self, plan: Plan) -> Iterator[tuple[Job, Slide, Prepared]]:

@@ -22,6 +22,8 @@ from stainsvc.service.context import Service
 from stainsvc_worker.pulse import STUCK
 
 _STOP_SECONDS = 20
+_NO_GPU = "-1"  # on Windows, an empty variable is no variable
+_WINDOWS_FAULTS = 0xC0000000  # exit statuses from here on
 _RESTART_SECONDS = 2  # the least time between starts, for a process that cannot even start
 
 
@@ -60,12 +62,28 @@ def _start(service: Service, slot: _Slot) -> None:
     facts = {"name": slot.name, "threads": slot.threads, "device": "cpu" if slot.gpu is None else f"cuda:{slot.gpu}"}
     config = service.config.model_dump(mode="json", exclude_unset=True, exclude={"webhooks", "token"})
     # This process never touches CUDA, and each of the others sees only its own GPU.
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "" if slot.gpu is None else str(slot.gpu)}
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": _visible_device(slot.gpu)}
     command = [sys.executable, "-P", "-m", "stainsvc_worker.process"]  # -P: import nothing from the current folder
-    slot.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=environment)
+    # Apart from the terminal, so that Ctrl-C reaches only this process, which then stops the others in good order.
+    slot.process = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        env=environment,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
     if slot.process.stdin:
         slot.process.stdin.write(json.dumps({"worker": facts, "config": config}).encode() + b"\n")
         slot.process.stdin.flush()
+
+
+def _visible_device(gpu: int | None) -> str:
+    """An index counts among the GPUs that a scheduler has given this process."""
+    if gpu is None:
+        return _NO_GPU
+    given = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return str(gpu) if given is None else dict(enumerate(given.split(","))).get(gpu) or _NO_GPU
 
 
 def _bury(service: Service, slot: _Slot, process: subprocess.Popen[bytes]) -> None:
@@ -101,6 +119,8 @@ def _close_input(process: subprocess.Popen[bytes]) -> None:
 def _fate(status: int, stall_seconds: float) -> str:
     if status == STUCK:
         return f"was stuck, making no progress for up to {stall_seconds:g} seconds"
+    if status >= _WINDOWS_FAULTS:
+        return f"crashed in native code (0x{status:X})"
     if status >= 0:
         return f"exited with status {status}"
     name = signal.Signals(-status).name

@@ -8,6 +8,7 @@ from stainsvc.catalog import events
 from stainsvc.catalog.database import MAX_ID, storable
 from stainsvc.service.api.parameters import Admin, PagedById, TheService, split_page
 from stainsvc.service.purging.removing import purge
+from stainsvc.service.viewing.comparison import close_views
 from stainsvc.service.views.base import Page, View
 from stainsvc.service.views.jobs import Event
 
@@ -34,6 +35,7 @@ def list_events(query: Annotated[PagedById, Query()], service: TheService, _: Ad
 @router.post("/slides/{slide_id}/purge")
 def purge_slide(slide_id: Annotated[int, Path(ge=1, le=MAX_ID)], service: TheService, actor: Admin) -> Purged:
     """Remove a slide's outputs, reports and names for good, but never the slide. A job gives its `slide_id`."""
+    close_views(service, slide_id)
     removed, kept, models = purge(service, slide_id, actor)
     return Purged(
         removed=[storable(str(path)) for path in removed],

@@ -4,12 +4,21 @@ from collections.abc import Callable
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Header, Query, Response
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import InputError, UsageError, describe
 from stainsvc.catalog import events, jobs, reviews, search
-from stainsvc.service.api.parameters import Admin, Asked, LabAndDates, PagedById, Submitter, TheService, split_page
+from stainsvc.service.api.parameters import (
+    Admin,
+    Asked,
+    LabAndDates,
+    PagedById,
+    Submitter,
+    TheService,
+    WithDefaults,
+    split_page,
+)
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.showing import change_job, job_view
 from stainsvc.service.jobs.submitting import Submission, Submitted, Ticket, submit
@@ -23,12 +32,7 @@ router = APIRouter(tags=["jobs"])
 _Key = Annotated[Label | None, Header(alias="Idempotency-Key", description="As `idempotency_key` in the body.")]
 
 
-class _New(Ticket, Asked):
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, given: object) -> object:
-        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
-
+class _New(Ticket, WithDefaults):
     def with_key(self, key: str | None) -> Self:
         if key and self.idempotency_key not in (None, key):
             raise UsageError("The header and the body give different idempotency keys. Give only one.")

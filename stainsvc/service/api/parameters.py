@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from stainsvc.base.choices import Role
 from stainsvc.base.errors import AccessError
@@ -51,6 +51,15 @@ class Asked(Record):
     """A body or a query."""
 
     model_config = ConfigDict(defer_build=False)  # built later, it would warn about FastAPI's own aliases
+
+
+class WithDefaults(Asked):
+    """A body in which null stands for a field's default."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
 class LabAndDates(Asked):

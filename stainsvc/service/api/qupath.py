@@ -3,13 +3,13 @@
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from stainsvc.base.errors import UsageError
 from stainsvc.qupath.listing import Listed
 from stainsvc.qupath.project import Project, find_file
 from stainsvc.qupath.selecting import Selection, one_entry
-from stainsvc.service.api.parameters import Asked, Submitter, TheService
+from stainsvc.service.api.parameters import Submitter, TheService, WithDefaults
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.projects import ServedProject
 from stainsvc.service.orders import Label, Order, Priority
@@ -19,18 +19,13 @@ from stainsvc.service.views.projects import Outcome
 router = APIRouter(prefix="/qupath", tags=["qupath"])
 
 
-class SomeEntries(Selection, Asked):
+class SomeEntries(Selection, WithDefaults):
     """Only `project` is needed. Null stands for a field's default."""
 
     project: str | dict[str, Any] = Field(
         description="Its folder or file in a storage root, or the JSON of that file, with all or some of its images."
     )
     paths: dict[int, str] = Field(default_factory=dict, description="Files on the server, by id, in place of URIs.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, given: object) -> object:
-        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
     def served(self, service: Service) -> ServedProject:
         if isinstance(self.project, dict):

@@ -4,12 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from stainsvc.catalog import reviews
-from stainsvc.service.api.parameters import Asked, PagedById, Reviewer, TheService, split_page
+from stainsvc.catalog import jobs, reviews
+from stainsvc.service.api.parameters import PagedById, Reviewer, TheService, WithDefaults, split_page
+from stainsvc.service.context import Service
 from stainsvc.service.jobs import reviewing
 from stainsvc.service.jobs.reviewing import Decision, Rerun
 from stainsvc.service.jobs.showing import job_view
 from stainsvc.service.orders import Label
+from stainsvc.service.viewing.comparison import close_views
 from stainsvc.service.views.base import Page
 from stainsvc.service.views.jobs import Job
 
@@ -20,11 +22,11 @@ class ReviewQuery(PagedById):
     lab: Label | None = None
 
 
-class NewDecision(Decision, Asked):
+class NewDecision(Decision, WithDefaults):
     """The body may be left out."""
 
 
-class NewRecipe(Rerun, Asked):
+class NewRecipe(Rerun, WithDefaults):
     """These stand in for the job's method, options, template and model. Its other settings stay."""
 
 
@@ -46,10 +48,18 @@ def accept_job(job_id: int, service: TheService, actor: Reviewer, decision: NewD
 @router.post("/jobs/{job_id}/reject")
 def reject_job(job_id: int, service: TheService, actor: Reviewer, decision: NewDecision | None = None) -> Job:
     """The job becomes held. A result that it has published is renamed, never deleted."""
+    _close_views(service, job_id)
     return reviewing.reject(service, job_id, actor, decision or Decision())
 
 
 @router.post("/jobs/{job_id}/rerun", status_code=201)
 def rerun_job(job_id: int, recipe: NewRecipe, service: TheService, actor: Reviewer) -> Job:
     """Reject it, and queue its slide with another recipe. The answer is the new job."""
+    _close_views(service, job_id)
     return reviewing.rerun(service, job_id, actor, recipe)
+
+
+def _close_views(service: Service, job_id: int) -> None:
+    with service.catalog.reading() as connection:
+        slide_id = jobs.get(connection, job_id).slide_id
+    close_views(service, slide_id)

@@ -5,8 +5,8 @@ import os
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from pathlib import Path, PurePath
+from typing import Any, BinaryIO, Self, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -63,14 +63,22 @@ class Requester:
             except ValidationError:
                 raise self._stranger(response) from None
 
+    def _download(self, file: BinaryIO, path: str, query: Mapping[str, object] | None = None) -> None:
+        with self._request("GET", path, query) as response:
+            file.writelines(response.iter_bytes())
+
     @contextmanager
     def _request(
         self, method: str, path: str, query: Mapping[str, object] | None = None, body: object = None
     ) -> Iterator[httpx.Response]:
-        params = {name: str(value) for name, value in (query or {}).items() if value is not None}
+        params = {
+            name: _as_text(value) if isinstance(value, os.PathLike) else str(value)
+            for name, value in (query or {}).items()
+            if value is not None
+        }
         url = f"{str(self._base()).rstrip('/')}{PREFIX}{path}"
         try:
-            content = None if body is None else json.dumps(body, ensure_ascii=False, default=os.fspath).encode()
+            content = None if body is None else json.dumps(body, ensure_ascii=False, default=_as_text).encode()
             with self._http.stream(method, url, params=params, content=content) as response:
                 if not response.is_success:
                     raise self._error_in(response)
@@ -114,3 +122,8 @@ class Requester:
                 f"{self._home / name}: cannot be read ({describe(error)}). "
                 f"Start `stainsvc serve`, check --home, or give --{name} or STAINSVC_{name.upper()}."
             ) from None
+
+
+def _as_text(path: os.PathLike[str]) -> str:
+    """With forward slashes, which a server on any system takes."""
+    return PurePath(path).as_posix()

@@ -13,7 +13,7 @@ from stainsvc.service.client.requesting import Requester
 from stainsvc.service.views.base import MAX_PAGE, Page
 from stainsvc.service.views.drift import Alert, Point, Series
 from stainsvc.service.views.jobs import Event, Job
-from stainsvc.service.views.models import Model, ModelDetails, Promotion, Versioned
+from stainsvc.service.views.models import Model, ModelDetails, Promotion, Template
 
 
 class Client(Requester):
@@ -122,20 +122,28 @@ class Client(Requester):
         until: date | str | None = None,
     ) -> None:
         """Write the QC measures as CSV. After an error, `file` may hold a part of them."""
-        with self._request("GET", "/measures.csv", query={"lab": lab, "since": since, "until": until}) as response:
-            file.writelines(response.iter_bytes())
+        self._download(file, "/measures.csv", {"lab": lab, "since": since, "until": until})
 
-    def add_template(self, name: str, slides: Sequence[str | os.PathLike[str]], *, force: bool = False) -> str:
-        """Make one from slides on the server. Returns NAME@VERSION."""
-        made = self._ask(Versioned, "POST", "/templates", body={"name": name, "slides": list(slides), "force": force})
-        return made.reference
+    def templates(self) -> list[Template]:
+        """Every version of each, retired ones included."""
+        return self._ask(Page[Template], "GET", "/templates").items
+
+    def add_template(self, name: str, slides: Sequence[str | os.PathLike[str]], *, force: bool = False) -> Template:
+        """Make one from slides on the server."""
+        return self._ask(Template, "POST", "/templates", body={"name": name, "slides": list(slides), "force": force})
+
+    def export_template(self, reference: str, file: BinaryIO) -> None:
+        self._download(file, f"{_path_of('template', reference)}/file")
+
+    def retire_template(self, reference: str) -> Template:
+        return self._ask(Template, "POST", f"{_path_of('template', reference)}/retire")
 
     def models(self) -> list[Model]:
         """Every version of each, retired ones included."""
         return self._ask(Page[Model], "GET", "/models").items
 
     def model(self, reference: str) -> ModelDetails:
-        return self._ask(ModelDetails, "GET", _model_path(reference))
+        return self._ask(ModelDetails, "GET", _path_of("model", reference))
 
     def add_model(
         self, name: str, file: str | os.PathLike[str], source_lab: str | None = None, target_lab: str | None = None
@@ -146,20 +154,19 @@ class Client(Requester):
 
     def export_model(self, reference: str, file: BinaryIO) -> None:
         """After an error, `file` may hold a part of it."""
-        with self._request("GET", f"{_model_path(reference)}/file") as response:
-            file.writelines(response.iter_bytes())
+        self._download(file, f"{_path_of('model', reference)}/file")
 
     def add_scores(self, reference: str, dataset: str, scores: Mapping[str, float]) -> ModelDetails:
         body = {"dataset": dataset, "scores": dict(scores)}
-        return self._ask(ModelDetails, "POST", f"{_model_path(reference)}/scores", body=body)
+        return self._ask(ModelDetails, "POST", f"{_path_of('model', reference)}/scores", body=body)
 
     def retire_model(self, reference: str) -> ModelDetails:
-        return self._ask(ModelDetails, "POST", f"{_model_path(reference)}/retire")
+        return self._ask(ModelDetails, "POST", f"{_path_of('model', reference)}/retire")
 
     def promote(self, reference: str, source_lab: str | None = None, target_lab: str | None = None) -> Promotion:
         """The labs default to those that the model was added with."""
         labs = {"source_lab": source_lab, "target_lab": target_lab}
-        return self._ask(Promotion, "POST", f"{_model_path(reference)}/promote", body=labs)
+        return self._ask(Promotion, "POST", f"{_path_of('model', reference)}/promote", body=labs)
 
     def rollback(self, source_lab: str, target_lab: str) -> Promotion:
         labs = {"source_lab": source_lab, "target_lab": target_lab}
@@ -188,7 +195,7 @@ class Client(Requester):
         return self._ask(Series, "POST", f"/drift/series/{series_id}/restart")
 
 
-def _model_path(reference: str) -> str:
+def _path_of(kind: str, reference: str) -> str:
     if not is_reference(reference):
-        raise UsageError(f"'{reference}' does not name a model. Write NAME or NAME@VERSION.")
-    return f"/models/{reference}"
+        raise UsageError(f"'{reference}' does not name a {kind}. Write NAME or NAME@VERSION.")
+    return f"/{kind}s/{reference}"

@@ -1,49 +1,40 @@
-"""From an order to a route, which any machine can run, and from that to what the pipeline runs."""
+"""From an order to a route, which any machine can run."""
 
-from functools import lru_cache
 from pathlib import Path
 
-from stainsvc.base.errors import NotFoundError, UsageError
+from stainsvc.base.errors import NotFoundError, StainsvcError, UnavailableError, UsageError
 from stainsvc.base.references import is_reference
 from stainsvc.catalog import models, promotions, templates
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.models import Pair, StoredModel
 from stainsvc.catalog.templates import StoredTemplate
-from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
-from stainsvc.pipeline.job import Job, SlideSettings, choose_method
+from stainsvc.pipeline.job import choose_method
 from stainsvc.service.context import Service
-from stainsvc.service.model_shelf import fetch_model, pin_file
+from stainsvc.service.model_shelf import pin_file
 from stainsvc.service.orders import Order, Route
-from stainsvc.service.template_shelf import fetch_template
-
-
-def job_for(service: Service, order: Order, **settings: object) -> Job:
-    """The order must name versions, as a route's does. `settings` outweigh its own."""
-    own = {name: getattr(order, name) for name in SlideSettings.model_fields}
-    template = _template(service, order.template) if order.template else None
-    model = _model(service, order.model) if order.model else None
-    return Job.create(order.method, template, order.options, own | settings, model)
-
-
-@lru_cache(maxsize=8)
-def _template(service: Service, reference: str) -> Template:
-    return fetch_template(service, reference, retired_too=True)[1]
-
-
-@lru_cache(maxsize=2)  # each may have hundreds of megabytes
-def _model(service: Service, reference: str) -> Model:
-    return fetch_model(service, reference, retired_too=True)[1]
+from stainsvc.slides.regions import RegionChoice
 
 
 def freeze(service: Service, order: Order, output: Path, actor: str, *, lab: str | None = None) -> Route:
-    """Check an order for a slide from `lab`, and pin its template or model. A file is copied into the catalog."""
+    """Check an order for a slide from `lab`, and pin what it names. A template or model file enters the catalog."""
     model = _pin_model(service, order, lab, actor)
     implied = model.method if model else None
     name, method = choose_method(order.method, order.options, implied, has_template=bool(order.template))
     template = _pin_template(service, order.template, actor) if order.template else None
     pinned = {"method": name, "template": template and template.reference, "model": model and model.reference}
+    pinned["regions"] = _pin_regions(service, order)
     return Route(order=order.model_copy(update=pinned), output=locate_output(service, output), uses_gpu=method.uses_gpu)
+
+
+def check_setting(service: Service, subject: str, order: Order, output: Path, actor: str, lab: str | None) -> None:
+    """Raises a UsageError that starts with `subject`, unless an order from the settings could be submitted now."""
+    try:
+        freeze(service, order, output, actor, lab=lab)
+    except UnavailableError:
+        raise
+    except StainsvcError as error:
+        raise UsageError(f"{subject}: {error}") from error
 
 
 def locate_output(service: Service, folder: Path) -> Location:
@@ -73,3 +64,10 @@ def _pin_model(service: Service, order: Order, lab: str | None, actor: str) -> S
         with service.catalog.reading() as connection:
             return models.versions.find(connection, order.model)
     return pin_file(service, Path(order.model), actor) if order.model else None
+
+
+def _pin_regions(service: Service, order: Order) -> str | None:
+    """Unlike a template, they are not copied: they belong to a slide, and workers read them where they lie."""
+    location = service.storage.locate_source(order.regions) if order.regions else None
+    RegionChoice.create(location and service.storage.path_of(location), order.include, order.exclude)
+    return location and str(location)

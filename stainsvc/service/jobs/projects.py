@@ -22,6 +22,7 @@ from stainsvc.qupath.uris import uri_of
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.submitting import Submission, submit
 from stainsvc.service.model_shelf import fetch_model
+from stainsvc.service.orders import order_taken
 from stainsvc.service.storage import slide_in_a_root
 from stainsvc.service.template_shelf import fetch_template
 from stainsvc.service.views.projects import Outcome
@@ -99,8 +100,8 @@ class ServedProject:
             return None
         if not os.path.lexists(output := self._service.storage.path_of(job.output)):
             return None
-        recipe, order = Recipe.model_validate(job.recipe), job.request["route"]["order"]
-        stains = _stains(self._service, order["template"], order["model"]) if recipe.template or recipe.model else None
+        recipe, order = Recipe.model_validate(job.recipe), order_taken(job.request)
+        stains = _stains(self._service, order.template, order.model) if recipe.template or recipe.model else None
         uri = self._locator.desktop_uri(output, entry) or uri_of(output)
         return Copy.of(entry, job.fingerprint or "", str(output), uri, recipe, job.verdict, job.reasons, stains)
 

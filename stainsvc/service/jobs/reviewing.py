@@ -8,18 +8,17 @@ from stainsvc.base.errors import ConflictError, OutputError, UsageError, describ
 from stainsvc.base.files import flush_folder, rename, write_atomically
 from stainsvc.base.records import Record
 from stainsvc.base.references import is_reference
-from stainsvc.catalog import jobs, measures, reviews
+from stainsvc.catalog import jobs, reviews
 from stainsvc.catalog.database import Connection, take_turn
 from stainsvc.catalog.jobs import JobRecord, NewJob
 from stainsvc.outputs.provenance import Recipe
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.pinning import freeze
 from stainsvc.service.jobs.results import provenance_of, rejected_place, report_at
+from stainsvc.service.jobs.running import source_of
 from stainsvc.service.jobs.showing import change_job, job_view
 from stainsvc.service.orders import Label, Options, Request, Route
-from stainsvc.service.storage import check_source
 from stainsvc.service.views.jobs import Job
-from stainsvc.slides.sources import source_at
 
 
 class Decision(Record):
@@ -99,14 +98,13 @@ def _set_aside(job: JobRecord, output: Path, aside: Path, report_path: Path) -> 
 def _job_for(service: Service, job_id: int, actor: str, asked: Rerun) -> NewJob:
     with service.catalog.reading() as connection:
         job = jobs.get(connection, job_id)
-        stain = measures.stain_of(connection, job_id)
     if not (job.slide and job.name and job.review):
         raise ConflictError(f"Job {job_id} does not wait for a review. Submit its slide anew instead.")
-    route = _other_route(service, Request.model_validate(job.request).route_for(stain), job.lab, actor, asked)
+    route = _other_route(service, Request.model_validate(job.request).taken, job.lab, actor, asked)
     return NewJob(
         slide=job.slide,
         slide_key=service.catalog.key_for(*job.slide),
-        stamp=check_source(service.storage, job.slide.root, source_at(service.storage.path_of(job.slide))),
+        stamp=source_of(service, job)[1],
         name=job.name,
         request=Request(route=route).model_dump(mode="json"),
         uses_gpu=route.uses_gpu,

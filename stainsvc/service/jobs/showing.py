@@ -10,6 +10,7 @@ from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.location import Location
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.training import TrainingRequest
+from stainsvc.service.orders import order_taken
 from stainsvc.service.views.jobs import Job
 
 
@@ -30,7 +31,7 @@ def job_view(service: Service, record: JobRecord) -> Job:
         folders = {"source": shown_path(service, request.source), "target": shown_path(service, request.target)}
         asked = {"kind": "training", "order": request.model_dump(exclude={"output"}) | folders, "model": record.trained}
     else:
-        order = record.request["route"]["order"]
+        order = order_taken(record.request).model_dump(mode="json")
         asked = {"kind": "slide", "order": order, "model": order["model"]}
     return Job.model_validate(vars(record) | paths | asked)
 
@@ -42,4 +43,4 @@ def shown_path(service: Service, location: Location | None) -> str | None:
     try:
         return str(service.storage.path_of(location))
     except UnavailableError:
-        return "/".join(location)
+        return str(location)

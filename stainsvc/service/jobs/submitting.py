@@ -1,6 +1,5 @@
 """Putting slides on the queue."""
 
-import json
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from stainsvc.catalog import jobs
 from stainsvc.catalog.jobs import JobRecord, NewJob
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.pinning import freeze
-from stainsvc.service.orders import Label, Order, Priority, Request, Route
+from stainsvc.service.orders import Label, Order, Priority, Request, Route, canonical
 from stainsvc.service.storage import slide_in_a_root
 
 
@@ -54,7 +53,7 @@ def submit(service: Service, submissions: Sequence[Submission], actor: str) -> l
                     order = order.model_copy(update={field: str(file)})
             try:
                 routes[key] = freeze(service, order, service.config.output_folder, actor, lab=submission.lab)
-            except InputError as error:  # a bad template or model is wrong for every slide alike
+            except InputError as error:  # a bad template, model or annotation file is wrong for every slide alike
                 raise UsageError(str(error)) from error
         new.append(_new_job(service, submission, routes[key], actor))
     queued = iter(enqueue(service, new, actor))
@@ -85,7 +84,7 @@ def key_and_digest(service: Service, submission: Ticket, actor: str) -> tuple[st
     """Hashed, as both may hold a patient's name. Each sender has keys of its own."""
     if submission.idempotency_key is None:
         return None, None
-    asked = json.dumps(submission.model_dump(mode="json"), sort_keys=True)
+    asked = canonical(submission)
     return service.catalog.key_for(actor, submission.idempotency_key), service.catalog.key_for(actor, asked)
 
 

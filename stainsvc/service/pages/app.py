@@ -1,5 +1,7 @@
 """The pages as an application, behind their gate."""
 
+import asyncio
+
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
@@ -26,7 +28,7 @@ from stainsvc.service.pages.gate import PageGate
 
 def create_pages(service: Service) -> ASGIApp:
     app = FastAPI(openapi_url=None, exception_handlers=dict.fromkeys((*EXPECTED, Exception), _show_error))
-    app.state.service = service
+    app.state.service, app.state.tile_turns = service, asyncio.Semaphore(pictures.TILES_AT_ONCE)
     for module in (
         assets,
         pictures,

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 import simplejpeg
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import NotFoundError
@@ -14,16 +15,16 @@ from stainsvc.pipeline.zooms import TILE
 from stainsvc.qc.pages.text import readable
 from stainsvc.service.api.parameters import TheService
 from stainsvc.service.context import Service
-from stainsvc.service.viewing.comparison import Comparison, Side
+from stainsvc.service.viewing.comparison import Side, close_views, view_of
 from stainsvc.service.viewing.evidence import report_of, thumbnail
-from stainsvc.service.viewing.keeping import Kept
 from stainsvc.service.viewing.photographs import refuse_photograph
 
 router = APIRouter(prefix="/pictures/jobs/{job_id}")
 
-_PATIENCE_SECONDS = 0.4
+TILES_AT_ONCE = 4
+"""Each takes megabytes, and a thread of those that the API and the pages need too. Others wait, which takes neither."""
 
-_comparisons = Kept[Comparison](most=6, idle_seconds=600)
+_PATIENCE_SECONDS = 0.4
 
 
 @router.get("/{stage}.jpg")
@@ -38,10 +39,10 @@ def send_thumbnail(job_id: int, stage: Literal["before", "after"], service: TheS
 @router.get("/view")
 def describe_view(job_id: int, service: TheService, afresh: bool = False) -> dict[str, Any]:
     """Ask again until `progress` is 1. Until then, tiles of far zooms are drafts."""
-    comparison = _comparison(service, job_id)
+    comparison = view_of(service, _job(service, job_id))
     if comparison.problems and afresh:  # a share may have come back
-        close_view(service, job_id)
-        comparison = _comparison(service, job_id)
+        close_views(service, _job(service, job_id).slide_id)
+        comparison = view_of(service, _job(service, job_id))
     return {
         "size": comparison.size,
         "pixelSize": comparison.pixel_size,
@@ -54,26 +55,18 @@ def describe_view(job_id: int, service: TheService, afresh: bool = False) -> dic
 
 
 @router.get("/{side}/{times}/{column}/{row}.jpg")
-def send_tile(job_id: int, side: Side, times: int, column: int, row: int, service: TheService) -> Response:
-    comparison = _comparison(service, job_id)
+async def send_tile(
+    request: Request, job_id: int, side: Side, times: int, column: int, row: int, service: TheService
+) -> Response:
+    async with request.app.state.tile_turns:
+        return await run_in_threadpool(_tile, service, job_id, side, times, column, row)
+
+
+def _tile(service: Service, job_id: int, side: Side, times: int, column: int, row: int) -> Response:
+    comparison = view_of(service, _job(service, job_id))
     if side in comparison.problems:
         raise NotFoundError(comparison.problems[side])
     return _jpeg(comparison.tiles[side](times, column, row))
-
-
-def close_view(service: Service, job_id: int) -> None:
-    """Windows cannot rename a result while it is open."""
-    _comparisons.drop(_key(service, _job(service, job_id)))
-
-
-def _comparison(service: Service, job_id: int) -> Comparison:
-    job = _job(service, job_id)
-    return _comparisons.get(_key(service, job), lambda: Comparison(service, job))
-
-
-def _key(service: Service, job: JobRecord) -> tuple[object, ...]:
-    """It changes when the job is run again, rejected or purged."""
-    return service.uid, job.id, job.run, job.slide, job.output, job.report
 
 
 def _job(service: Service, job_id: int) -> JobRecord:

@@ -7,12 +7,10 @@ from fastapi import APIRouter, Query, Request, Response
 from stainsvc.base.choices import State
 from stainsvc.catalog import reviews
 from stainsvc.catalog.database import MAX_ID
+from stainsvc.service.api import reviews as operations
 from stainsvc.service.api.parameters import Reviewer, TheService, split_page
 from stainsvc.service.context import Service
-from stainsvc.service.jobs import reviewing
-from stainsvc.service.jobs.reviewing import Decision, Rerun
 from stainsvc.service.pages.frame import Fields, Form, redirect, render
-from stainsvc.service.pages.pictures import close_view
 from stainsvc.service.pages.recipes import Chosen
 
 router = APIRouter()
@@ -29,7 +27,9 @@ def list_pending(request: Request, service: TheService, after: Annotated[int, Qu
 
 @router.post("/jobs/{job_id}/accept")
 def accept(request: Request, job_id: int, service: TheService, actor: Reviewer, form: Form) -> Response:
-    job = reviewing.accept(service, job_id, actor, Decision.from_user("The decision's", _decided(form)))
+    job = operations.accept_job(
+        job_id, service, actor, operations.NewDecision.from_user("The decision's", _decided(form))
+    )
     return _go_on(
         request, service, job_id, "accepted" if job.state is State.DONE else "accepted, and will be published"
     )
@@ -37,16 +37,16 @@ def accept(request: Request, job_id: int, service: TheService, actor: Reviewer, 
 
 @router.post("/jobs/{job_id}/reject")
 def reject(request: Request, job_id: int, service: TheService, actor: Reviewer, form: Form) -> Response:
-    close_view(service, job_id)
-    reviewing.reject(service, job_id, actor, Decision.from_user("The decision's", _decided(form)))
+    operations.reject_job(job_id, service, actor, operations.NewDecision.from_user("The decision's", _decided(form)))
     return _go_on(request, service, job_id, "rejected")
 
 
 @router.post("/jobs/{job_id}/rerun")
 def rerun(request: Request, job_id: int, service: TheService, actor: Reviewer, form: Form) -> Response:
     recipe = Chosen(form.get("method", ""), form.get("template", "")).values(form.get("options", ""))
-    close_view(service, job_id)
-    new = reviewing.rerun(service, job_id, actor, Rerun.from_user("The recipe's", recipe | _decided(form)))
+    new = operations.rerun_job(
+        job_id, operations.NewRecipe.from_user("The recipe's", recipe | _decided(form)), service, actor
+    )
     return _go_on(request, service, job_id, f"queued again with another recipe, as job {new.id}")
 
 

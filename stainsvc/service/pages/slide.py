@@ -12,10 +12,11 @@ from stainsvc.qc.pages.facts import fact_groups, recipe_facts, source_line
 from stainsvc.qc.pages.text import readable
 from stainsvc.service.api.parameters import TheService
 from stainsvc.service.jobs.showing import job_view
+from stainsvc.service.orders import order_taken
 from stainsvc.service.pages.frame import render
 from stainsvc.service.pages.pace import seconds_left
 from stainsvc.service.pages.recipes import Chosen, choices
-from stainsvc.service.viewing.evidence import report_of, route_taken
+from stainsvc.service.viewing.evidence import report_of
 
 router = APIRouter()
 
@@ -37,13 +38,15 @@ def show_job(request: Request, job_id: int, service: TheService) -> Response:
         "left": seconds_left(job, now()),
     }
     if job.review and job.name:
-        values |= {"choices": choices(service), "chosen": Chosen.of(route_taken(job, report).order)}
+        values |= {"choices": choices(service), "chosen": Chosen.of(order_taken(job.request))}
     if report is None:
         return render(request, "job.html", **values)
-    order = route_taken(job, report).order
+    order = order_taken(job.request)
     recipe = recipe_facts(report) | {"Method": readable(report.recipe.method)}
     recipe["Options"] = readable(", ".join(f"{name}={value}" for name, value in report.recipe.options.items()))
     recipe |= {name: readable(given) for name, given in (("Template", order.template), ("Model", order.model)) if given}
+    if order.regions:
+        recipe["Annotations"] = readable(order.regions)
     if report.recipe.template and not order.template:
         recipe["Template"] = "Built in"
     return render(

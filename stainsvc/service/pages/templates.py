@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Query, Request, Response
 
 from stainsvc.base.choices import State, Verdict
 from stainsvc.base.errors import InputError, UsageError
@@ -34,13 +34,15 @@ def choose_slides(
 
 
 @router.post("/templates/new")
-def make_template(request: Request, service: TheService, actor: Admin, form: Form) -> Response:
+def make_template(
+    request: Request, service: TheService, actor: Admin, form: Form, afterwards: BackgroundTasks
+) -> Response:
     chosen, name = form.getlist("slide"), form.get("name", "")
     try:
         if not 1 <= len(chosen) <= MAX_SLIDES:
             raise UsageError(f"Tick from 1 to {MAX_SLIDES} slides.")
         new = NewTemplate.from_user("The template:", {"name": name, "slides": chosen, "force": "force" in form})
-        stored = templates.add_template(new, service, actor)
+        stored = templates.add_template(new, service, actor, afterwards)
     except (InputError, UsageError) as error:
         return _form(request, service, chosen, name, str(error))
     return redirect(request, f"/templates/{stored.reference}", f"{stored.reference} is ready for new jobs.")

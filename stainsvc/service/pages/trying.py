@@ -12,14 +12,14 @@ from stainsvc.qc.pages.document import picture_url
 from stainsvc.qc.pages.facts import result_facts
 from stainsvc.service.api.parameters import Reviewer, Submitter, TheService
 from stainsvc.service.context import Service
-from stainsvc.service.orders import Order
+from stainsvc.service.jobs.running import source_of
+from stainsvc.service.orders import Order, order_taken
 from stainsvc.service.pages.frame import render
 from stainsvc.service.pages.recipes import Choices, Chosen, choices
 from stainsvc.service.pages.standing import title
 from stainsvc.service.pages.submitting import PageNumber, folder_values
 from stainsvc.service.storage import slide_in_a_root
-from stainsvc.service.viewing.evidence import report_of, route_taken, source_of
-from stainsvc.service.viewing.trials import MOST_RECIPES, try_orders
+from stainsvc.service.viewing.trials import MOST_RECIPES, expect_trials, try_orders
 from stainsvc.slides.sources import Source
 
 router = APIRouter()
@@ -45,11 +45,12 @@ def try_slide(
     """Without a `method`, a `template` or a `model` is tried first."""
     first = {"model": model} if model else {"template": template[0]} if template and template[0] and not method else {}
     if not slide:
+        expect_trials(service)
         return render(request, "try_choose.html", **folder_values(service, folder, text, page), carried=first)
     source = slide_in_a_root(service.storage, slide)[0]
     own = Order.from_user("The recipe's", first | {"method": None if model else DEFAULT_METHOD})
     shown = _trials(service, source, own, method, template)
-    back = "/".join(service.storage.locate_source(slide)).rpartition("/")[0]
+    back = str(service.storage.locate_source(slide)).rpartition("/")[0]
     return render(request, "try.html", name=source.path.name, slide=slide, folder=back, job=None, **shown)
 
 
@@ -60,8 +61,8 @@ def try_job(
     """With the job's own settings, and its recipe first."""
     with service.catalog.reading() as connection:
         job = jobs.get(connection, job_id)
-    source = source_of(service, job)
-    shown = _trials(service, source, route_taken(job, report_of(service, job)).order, method, template)
+    source = source_of(service, job)[0]
+    shown = _trials(service, source, order_taken(job.request), method, template)
     return render(request, "try.html", name=title(job), slide=str(source.path), job=job, **shown)
 
 
@@ -79,6 +80,7 @@ def _trials(
         original, trials = try_orders(service, source, orders)
     except OSError as error:
         raise InputError(source.path, describe(error), "Check its share.") from error
+    expect_trials(service)
     return {
         "choices": offered,
         "original": original,

@@ -4,16 +4,20 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from stainsvc.base.errors import NotFoundError, OutputError, UnavailableError, describe
 from stainsvc.base.files import flush_folder, rename
 from stainsvc.catalog import outputs, purges
 from stainsvc.catalog.database import storable
+from stainsvc.catalog.jobs import JobRecord
+from stainsvc.catalog.location import Location
 from stainsvc.catalog.purges import Holdings, PublishingError
 from stainsvc.service.context import Service
+from stainsvc.service.jobs.training import TrainingRequest
 from stainsvc.service.purging.remains import Remains, find_remains
 from stainsvc.service.sweeping import clear_spent_staging
 from stainsvc.slides.sources import source_at
@@ -32,32 +36,43 @@ class Purged(NamedTuple):
     """NAME@VERSION of those that were trained on the slide. They stay, since they hold no name or image of it."""
 
 
-def find_slide(service: Service, path: Path) -> int:
-    """The catalog's id for a slide, whose file may be gone."""
-    for candidate in (path, source_at(path).path):  # the second for one named by its folder, or by any of its files
-        location = service.storage.locate(candidate)
-        if location and storable(location.path) == location.path:
-            with service.catalog.reading() as connection:
-                if slide_id := purges.slide_with_key(connection, service.catalog.key_for(*location)):
-                    return slide_id
+def find_slide(service: Service, path: Path) -> int | Location:
+    """The catalog's id for a slide, whose file may be gone; or its place, if it was only trained on."""
+    candidates = path, source_at(path).path  # the second for one named by its folder, or by any of its files
+    places = [
+        place for place in map(service.storage.locate, candidates) if place and storable(place.path) == place.path
+    ]
+    for place in places:
+        with service.catalog.reading() as connection:
+            if slide_id := purges.slide_with_key(connection, service.catalog.key_for(*place)):
+                return slide_id
+    if places and _trainings_around(service, places[-1]):
+        return places[-1]
     raise NotFoundError(f"{path}: is not a slide in the catalog. Give the path that `stainsvc jobs` shows for it.")
 
 
-def preview(service: Service, slide_id: int) -> tuple[Holdings, Remains]:
+def preview(service: Service, slide: int | Location) -> tuple[Holdings, Remains]:
     """What `purge` would act on now."""
     with service.catalog.reading() as connection:
-        held = purges.holdings(connection, slide_id)
+        held = purges.holdings(connection, slide) if isinstance(slide, int) else Holdings(slide=slide)
+    if held.slide and not any(job.fingerprint for job in held.jobs):  # by which a model would know it
+        trained = [job for job in _trainings_around(service, held.slide) if job.trained]
+        pages = [job.report for job in trained if job.report]
+        held = replace(held, models=[str(job.trained) for job in trained], model_pages=pages)
     with _explained():
         return held, find_remains(service, held)
 
 
-def purge(service: Service, slide_id: int, actor: str) -> Purged:
+def purge(service: Service, slide: int | Location, actor: str) -> Purged:
     """May be repeated, and must be after any error: the names are forgotten only once the files are gone.
 
     Raises NotFoundError, ConflictError, UnavailableError or OutputError.
     """
-    begin_purge(service, slide_id, actor)
-    purged = finish_purge(service, slide_id)
+    if isinstance(slide, Location):
+        with service.catalog.writing() as connection:
+            slide = purges.add_slide(connection, service.catalog.key_for(*slide), slide)
+    begin_purge(service, slide, actor)
+    purged = finish_purge(service, slide)
     purges.scrub(service.catalog)
     return purged
 
@@ -85,7 +100,19 @@ def finish_purge(service: Service, slide_id: int) -> Purged:
         _remove(remains)
     with service.catalog.writing() as connection:
         purges.finish(connection, slide_id)
-    return Purged(list(remains.ours), remains.kept, held.models)
+    return Purged(list(remains.ours), remains.kept, list(held.models))
+
+
+def _trainings_around(service: Service, slide: Location) -> list[JobRecord]:
+    """The training jobs that were given a folder which holds the slide."""
+    around = {
+        Location(root, str(folder))
+        for root, path in service.storage.aliases_of(slide)
+        for folder in PurePosixPath(path).parents
+    }
+    with service.catalog.reading() as connection:
+        requests = [(job, TrainingRequest.model_validate(job.request)) for job in purges.trainings(connection)]
+    return [job for job, request in requests if around & {request.source, request.target}]
 
 
 def _clear_staging(service: Service, job_ids: set[int]) -> None:

@@ -85,7 +85,7 @@ def slides_at(service: Service, places: Iterable[str]) -> list[str]:
 def _place_of(storage: Storage, path: str | Path) -> str | None:
     """None for a link that leads out of the roots."""
     try:
-        return str(PurePosixPath(*storage.locate_source(path)))
+        return str(storage.locate_source(path))
     except OutsideRootsError:
         return None
 

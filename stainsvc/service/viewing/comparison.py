@@ -18,9 +18,11 @@ from stainsvc.pipeline.normalized import NormalizedSlide
 from stainsvc.pipeline.zooms import Zooms
 from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.pinning import job_for
 from stainsvc.service.jobs.results import provenance_of
-from stainsvc.service.viewing.evidence import report_of, route_taken, source_of, thumbnail
+from stainsvc.service.jobs.running import job_for, regions_for, source_of
+from stainsvc.service.orders import order_taken
+from stainsvc.service.viewing.evidence import report_of, thumbnail
+from stainsvc.service.viewing.keeping import Kept
 from stainsvc.service.viewing.marks import Layer, layers_of
 from stainsvc.service.viewing.photographs import refuse_photograph
 from stainsvc.slides.slide import Slide, open_slide
@@ -72,9 +74,9 @@ class Comparison:
         return min((zooms.progress for zooms in self._zooms), default=1)
 
     def _open_original(self, service: Service, job: JobRecord, report: Report) -> tuple[Source, Slide]:
-        source, recipe = source_of(service, job), report.recipe
+        (source, stamp), recipe = source_of(service, job), report.recipe
         try:
-            if source.stamp() != report.source.stamp and source.fingerprint() != report.source.fingerprint:
+            if stamp != report.source.stamp and source.fingerprint() != report.source.fingerprint:
                 raise ConflictError("The slide's file has changed since this job read it. Submit it again.")
         except OSError as error:
             raise InputError(source.path.name, describe(error), "It may have been archived.") from error
@@ -102,11 +104,26 @@ class Comparison:
 
     def _open_preview(self, service: Service, record: JobRecord, report: Report, source: Source, slide: Slide) -> None:
         """With the fit that releasing the job would make."""
-        job = job_for(service, route_taken(record, report).order, force=True, threads=1, device="cpu")
+        order = order_taken(record.request)
+        job = job_for(service, order, regions_for(service, order), force=True, threads=1, device="cpu")
         fitted = FittedSlide.of(job, source, slide, job.sample(slide))
         self.preview = "exact" if isinstance(fitted.transform, ColorMap) else "approximate"
         normalized = NormalizedSlide(slide, fitted.transform, fitted.glass)
         self.tiles["normalized"] = partial(_preview_tile, self._zooms[0], fitted, normalized)
+
+
+_views = Kept[Comparison](most=6, idle_seconds=600, most_idle=2)  # each may have a few hundred megabytes
+
+
+def view_of(service: Service, job: JobRecord) -> Comparison:
+    """The same one, until the job is run again, rejected or purged."""
+    key = service.uid, job.slide_id, job.id, job.run, job.slide, job.output, job.report
+    return _views.get(key, lambda: Comparison(service, job))
+
+
+def close_views(service: Service, slide_id: int | None) -> None:
+    """Windows can neither rename nor remove a result while it is open."""
+    _views.drop(lambda key: key[:2] == (service.uid, slide_id))
 
 
 def _preview_tile(

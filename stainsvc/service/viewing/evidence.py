@@ -1,4 +1,4 @@
-"""What a job has left to look at: its QC report, its slide and the route that it took."""
+"""What a job has left to look at: its QC report, and the pictures in that."""
 
 import base64
 from typing import Literal
@@ -13,9 +13,6 @@ from stainsvc.outputs.provenance import Recipe
 from stainsvc.qc.pages.images import jpeg_url
 from stainsvc.qc.report import Report
 from stainsvc.service.context import Service
-from stainsvc.service.orders import Request, Route
-from stainsvc.service.storage import check_source
-from stainsvc.slides.sources import Source, source_at
 
 
 def report_of(service: Service, job: JobRecord) -> Report | None:
@@ -28,19 +25,6 @@ def report_of(service: Service, job: JobRecord) -> Report | None:
         return None
     is_own = (report.source.fingerprint, report.recipe) == (job.fingerprint, Recipe.model_validate(job.recipe))
     return report if is_own else None
-
-
-def source_of(service: Service, job: JobRecord) -> Source:
-    """Its place is checked again, since a link may have been changed since it was submitted."""
-    if job.slide is None:
-        raise NotFoundError(f"Job {job.id} has no slide.")
-    source = source_at(service.storage.path_of(job.slide))
-    check_source(service.storage, job.slide.root, source)
-    return source
-
-
-def route_taken(job: JobRecord, report: Report | None) -> Route:
-    return Request.model_validate(job.request).route_for(report.measures.stain if report else None)
 
 
 def thumbnail(report: Report, stage: Literal["before", "after"]) -> Pixels:

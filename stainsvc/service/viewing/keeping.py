@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 _Thing = TypeVar("_Thing")
 
@@ -12,8 +12,9 @@ _Thing = TypeVar("_Thing")
 class Kept(Generic[_Thing]):
     """Thread-safe. What is dropped is not closed, as a request may still use it: it must close when it is collected."""
 
-    def __init__(self, most: int, idle_seconds: float) -> None:
-        self._most, self._idle_seconds = most, idle_seconds
+    def __init__(self, most: int, idle_seconds: float, most_idle: int | None = None) -> None:
+        """All but the latest `most_idle` go after a twentieth of `idle_seconds` already."""
+        self._most, self._idle_seconds, self._most_idle = most, idle_seconds, most_idle or most
         self._things: dict[Hashable, tuple[Future[_Thing], float]] = {}  # least recently used first
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
@@ -29,22 +30,29 @@ class Kept(Generic[_Thing]):
             try:
                 thing.set_result(make())
             except BaseException as error:
-                self.drop(key)
+                self.drop(lambda each: each == key)
                 thing.set_exception(error)
                 raise
         return thing.result()
 
-    def drop(self, key: Hashable) -> None:
+    def drop(self, is_unwanted: Callable[[Any], bool]) -> None:
+        """By their keys."""
         with self._lock:
-            self._things.pop(key, None)
+            dropped = [self._things.pop(key) for key in list(self._things) if is_unwanted(key)]
+        del dropped  # only now, since closing may wait for a slow share
 
     def _tidy(self) -> None:
         with self._lock:
-            oldest = time.monotonic() - self._idle_seconds
-            self._things = {key: each for key, each in list(self._things.items())[-self._most :] if each[1] > oldest}
+            moment, stale = time.monotonic(), set()
+            for rank, (key, (_, used_at)) in enumerate(reversed(self._things.items())):
+                patience = self._idle_seconds / (1 if rank < self._most_idle else 20)
+                if rank >= self._most or moment - used_at > patience:
+                    stale.add(key)
+            dropped = [self._things.pop(key) for key in stale]
             if self._timer:
                 self._timer.cancel()
             if self._things:
-                self._timer = threading.Timer(self._idle_seconds / 4, self._tidy)
+                self._timer = threading.Timer(self._idle_seconds / 20, self._tidy)
                 self._timer.daemon = True
                 self._timer.start()
+        del dropped

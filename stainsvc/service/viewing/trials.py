@@ -1,9 +1,12 @@
 """What several recipes would make of one slide, from the same sample that a job would take."""
 
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from stainsvc.base.arrays import Pixels
@@ -11,11 +14,15 @@ from stainsvc.base.choices import Verdict
 from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError
 from stainsvc.base.references import is_reference
 from stainsvc.base.threads import available_cores, ordered_map
+from stainsvc.catalog import models
+from stainsvc.learning.transform import NetworkNormalizer
+from stainsvc.methods.registry import list_plugins
 from stainsvc.pipeline.fitting import fit_slide
 from stainsvc.qc import rules
 from stainsvc.qc.measures import Measures
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.pinning import freeze, job_for
+from stainsvc.service.jobs.pinning import freeze
+from stainsvc.service.jobs.running import job_for, regions_for
 from stainsvc.service.orders import Order
 from stainsvc.service.viewing.keeping import Kept
 from stainsvc.service.viewing.photographs import refuse_photograph
@@ -43,7 +50,7 @@ class Trial:
 
 
 def try_orders(service: Service, source: Source, orders: Sequence[Order]) -> tuple[list[Pixels], list[Trial]]:
-    """The original's pictures, and a trial for each order. The first order's settings say how to open the slide."""
+    """The original's pictures, and a trial for each order. The first order's settings say how to sample the slide."""
     if not 0 < len(orders) <= MOST_RECIPES:
         raise UsageError(f"From 1 to {MOST_RECIPES} recipes can be compared at once.")
     first, threads = orders[0], available_cores()
@@ -51,10 +58,23 @@ def try_orders(service: Service, source: Source, orders: Sequence[Order]) -> tup
     opening["mpp"] = first.source_mpp
     with _turn(), open_slide(source, **opening) as slide:
         refuse_photograph(source.path, slide.framing, slide.pixel_size)
-        sample = _samples.get((source.path, source.stamp(), *opening.values()), lambda: sample_slide(slide, threads))
+        regions = choice.for_slide(slide) if (choice := regions_for(service, first)) else None
+        key = source.path, source.stamp(), regions and regions.digest, *opening.values()
+        sample = _samples.get(key, lambda: sample_slide(slide, threads, regions))
         pictures = [sample.overview.rgb, *sample.patches[:: max(len(sample.patches) // _DETAILS, 1)][:_DETAILS]]
         trials = ordered_map(lambda order: _trial(service, slide, sample, pictures, order), orders, threads)
         return pictures, list(trials)
+
+
+def expect_trials(service: Service) -> None:
+    """If the catalog has a network, import torch while the user is still choosing."""
+    if "torch" in sys.modules or not find_spec("torch"):
+        return
+    with service.catalog.reading() as connection:
+        methods = {stored.method for stored in models.versions.where(connection) if not stored.retired_at}
+    plugins = (plugin.loaded for plugin in list_plugins() if plugin.name in methods)
+    if any(plugin and issubclass(plugin, NetworkNormalizer) for plugin in plugins):
+        threading.Thread(target=import_module, args=["torch"], name="stainsvc-torch", daemon=True).start()
 
 
 @contextmanager

@@ -1,3 +1,1 @@
 """What the API answers with. The client reads these too, so nothing numerical is imported here."""
-
-from stainsvc.service.views.models import Promotion as Promotion

@@ -28,7 +28,7 @@ class Job(View):
     reasons: list[str]
     error: str | None
     order: dict[str, Any]
-    """What was asked for, with the template or model as NAME@VERSION."""
+    """What was asked for, with the template or model as NAME@VERSION, and annotations as ROOT/PATH."""
     priority: int
     run: int
     """1, and one more for each retry or release."""

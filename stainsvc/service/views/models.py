@@ -24,10 +24,20 @@ class GateCheck(View):
 class Versioned(View):
     name: str
     version: int
+    digest: str
+    """Of all that shapes a result. A result's recipe names it."""
+    provenance: dict[str, Any]
+    created_by: str
+    created_at: datetime
+    retired_at: datetime | None
 
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
+
+
+class Template(Versioned):
+    stain: str
 
 
 class Model(Versioned):
@@ -38,18 +48,12 @@ class Model(Versioned):
     """The pairs of labs whose jobs get this model."""
     pixel_size: float | None
     """In µm, if it suits slides of that pixel size only."""
-    digest: str
-    """Of all that shapes a result. A result's recipe names it."""
     file_bytes: int
     file_sha256: str
     passes_gate: bool
     gate: list[GateCheck]
     scores: dict[str, float]
     """From its training."""
-    provenance: dict[str, Any]
-    created_by: str
-    created_at: datetime
-    retired_at: datetime | None
 
 
 class Evaluation(View):

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 
-from stainsvc.base.errors import InputError, StainsvcError, UnavailableError, UsageError
+from stainsvc.base.errors import InputError, StainsvcError
 from stainsvc.base.logs import log
 from stainsvc.catalog.watches import WatchRecord
 from stainsvc.qupath.locating import Image
@@ -13,7 +13,7 @@ from stainsvc.qupath.project import Entry, Project
 from stainsvc.qupath.selecting import Selection
 from stainsvc.service.config import WatchedProject
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.pinning import freeze
+from stainsvc.service.jobs.pinning import check_setting
 from stainsvc.service.jobs.projects import ServedProject
 from stainsvc.service.jobs.submitting import order_of
 from stainsvc.service.watching.found import FileState, state_of
@@ -28,12 +28,8 @@ class ProjectWatcher:
         self, service: Service, watched: WatchedProject, name: str, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._service, self._watched, self._clock, self._actor = service, watched, clock, f"watch:{name}"
-        try:
-            freeze(service, order_of(watched), service.config.output_folder, self._actor, lab=watched.lab)
-        except UnavailableError:
-            raise
-        except StainsvcError as error:
-            raise UsageError(f"The watched project {watched.path}: {error}") from error
+        subject, output = f"The watched project {watched.path}", service.config.output_folder
+        check_setting(service, subject, order_of(watched), output, self._actor, watched.lab)
         self._fields = watched.model_dump(exclude={"path", "name", "metadata"})
         self._status = Status(service, name, clock)
         self._settler = Settler(service.config.settle_seconds, service.config.give_up_seconds, clock)

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from stainsvc.base.errors import StainsvcError, UnavailableError, UsageError
+from stainsvc.base.errors import UsageError
 from stainsvc.base.patterns import name_pattern
 from stainsvc.service.config import Rule, WatchedFolder
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.pinning import freeze
+from stainsvc.service.jobs.pinning import check_setting, freeze
 from stainsvc.service.jobs.submitting import order_of
 from stainsvc.service.orders import Order, Request, StainName
 
@@ -76,10 +76,5 @@ class Router:
         return self._checked(subject, _Choice(order, rule.output or self._usual.output))
 
     def _checked(self, subject: str, choice: _Choice) -> _Choice:
-        try:
-            freeze(self._service, *choice, self._actor, lab=self._lab)
-        except UnavailableError:
-            raise
-        except StainsvcError as error:
-            raise UsageError(f"{subject}: {error}") from error
+        check_setting(self._service, subject, *choice, self._actor, self._lab)
         return choice
