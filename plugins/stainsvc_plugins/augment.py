@@ -12,6 +12,7 @@ from stainsvc.base.arrays import to_levels
 from stainsvc.base.errors import UsageError
 from stainsvc.color.colormap import GlassMap
 from stainsvc.color.transform import Transform
+from stainsvc.methods.augmentation import draw_change
 from stainsvc.methods.augmenter import Augmenter
 from stainsvc.methods.normalizer import Normalizer
 from stainsvc.methods.registry import make_augmenter
@@ -62,7 +63,5 @@ class Augment(Normalizer):
         if sample.picture is not None:
             pixels = sample.picture.reshape(-1, 3)[scattered(sample.picture.size // 3)]
         random = np.random.default_rng([self.seed, self.variant, zlib.crc32(pixels.tobytes())])
-        drawn = (
-            augmenter.draw(random, pixels, augmenter.fit(sample)) if random.random() < augmenter.probability else None
-        )
+        drawn = draw_change(augmenter, random, pixels, augmenter.fit(sample))
         return drawn or GlassMap(source_glass=sample.glass, target_glass=sample.glass)

@@ -11,7 +11,8 @@ from stainsvc.base.errors import InputError, UsageError
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import ColorOptions, Inputs, LocalOptions, SlideOptions, parse
-from stainsvc.cli.remote import Priority, ServiceOptions, Token, Url, Wait
+from stainsvc.cli.remote import Priority, ServiceOptions, Token, Url, Wait, order_fields
+from stainsvc.cli.submit import queue_slides
 from stainsvc.cli.terminal import progress_bar, say
 
 if TYPE_CHECKING:
@@ -83,11 +84,12 @@ def augment(
         for variant in range(1, 1 if queue else count + 1):
             status |= _write(job_for(variant), sources, out, as_json=as_json)
     if queue:
-        typed = [f"{key}={','.join(map(str, _items(value)))}" for key, value in (options | own).items()]
-        variants = [ColorOptions("augment", assignments=[*typed, f"variant={each + 1}"]) for each in range(count)]
+        typed = {key: ",".join(map(str, _items(value))) for key, value in (options | own).items()}
+        fields = order_fields(ColorOptions("augment"), slide_options) | {"priority": priority}
         remote = ServiceOptions(url, token, local.home, local.config_file)
-        rest = {"priority": priority, "wait": wait, "as_json": as_json, "remote": remote}
-        status |= _submit(inputs, variants, slide_options, rest)
+        for variant in range(1, count + 1):
+            fields["options"] = typed | {"variant": variant}
+            status |= queue_slides(inputs, fields, remote, wait=wait, as_json=as_json)
     raise typer.Exit(status)
 
 
@@ -127,16 +129,3 @@ def _write(job: "Job", sources: list["Source"], out: Path, *, as_json: bool) -> 
                 tell_result(result, as_json=as_json)
                 failed |= result.output is None
     return int(failed)
-
-
-def _submit(inputs: list[Path], variants: list[ColorOptions], slide_options: SlideOptions, rest: dict[str, Any]) -> int:
-    """Returns the exit status."""
-    from stainsvc.cli.submit import submit
-
-    status = 0
-    for colors in variants:
-        try:
-            submit.__wrapped__(inputs, colors, slide_options, **rest)  # type: ignore[attr-defined]
-        except typer.Exit as stop:
-            status |= stop.exit_code
-    return status

@@ -113,8 +113,8 @@ def evaluate(
     from stainsvc.evaluation import api, files
     from stainsvc.methods.model import Model
 
-    if out and not local.overwrite:
-        refuse_existing(out, files.NAMES)
+    if out:
+        check_output(out, files.NAMES, overwrite=local.overwrite)
     candidates = compared.candidates(local)
     evaluation = api.evaluate(
         source, target, candidates, progress=_tell, threads=local.threads, device=local.device, **asdict(scoring)
@@ -130,8 +130,11 @@ def evaluate(
     raise typer.Exit(0 if evaluation.is_complete else 1)
 
 
-def refuse_existing(out: Path, names: Iterable[str]) -> None:
-    for name in names:
+def check_output(out: Path, names: Iterable[str], *, overwrite: bool) -> None:
+    """Before the work, which can take hours."""
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"-o {out}: expected a folder, but that is a file.")
+    for name in () if overwrite else names:
         if (out / name).exists():
             raise UsageError(f"{out / name} exists. Choose another folder, or use --overwrite.")
 

@@ -13,6 +13,7 @@ _HEADINGS = {
     ("method", True): "Lab-to-lab methods, for `train --method` and then `normalize --model`:",
     ("augmenter", False): "Augmenters, for `augment --augmenter`:",
 }
+_LIMITS = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to", "exclusiveMaximum": "below"}
 
 
 def plugins(
@@ -51,10 +52,10 @@ def _print_details(facts: dict[str, Any]) -> None:
     training = facts["training_options"]
     origin = ", trained" if training else ", needs a model" if facts["needs_model"] else ""
     print(f"{facts['name']} ({facts['kind']}{origin}; {facts['package']})\n  {_summary(facts)}")
-    _print_options(facts["options"])
+    _print_options(facts["options"], {})
     if training:
         print("  For `stainsvc train`:")
-        _print_options(training)
+        _print_options(training, next(iter(facts["presets"].values()), {}))
     for name, values in facts["presets"].items():
         print(f"    --preset {name}: {' '.join(f'{key}={_typed(value)}' for key, value in values.items())}")
     print()
@@ -64,9 +65,9 @@ def _summary(facts: dict[str, Any]) -> str:
     return f"FAILED to load: {facts['error']}" if facts["error"] else str(facts["summary"])
 
 
-def _print_options(options: dict[str, Any]) -> None:
+def _print_options(options: dict[str, Any], default_preset: dict[str, Any]) -> None:
     for name, option in options.items():
-        default = _typed(option["default"]) if "default" in option else "(required)"
+        default = _typed(default_preset.get(name, option.get("default", "(required)")))
         print(f"    {name}={default}  [{_allowed(option)}]\n        {option.get('description', '')}")
 
 
@@ -80,5 +81,5 @@ def _allowed(option: dict[str, Any]) -> str:
         return " or ".join(_allowed(each) for each in option["anyOf"] if each.get("type") != "null")
     if "enum" in option:
         return ", ".join(map(str, option["enum"]))
-    limits = f", {option['minimum']:g} to {option['maximum']:g}" if {"minimum", "maximum"} <= option.keys() else ""
-    return f"{option.get('type', 'value')}{limits}"
+    limits = " ".join(f"{word} {option[key]:,}" for key, word in _LIMITS.items() if key in option)
+    return ", ".join(filter(None, [option.get("type", "value"), limits]))

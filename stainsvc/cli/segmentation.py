@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stainsvc.base.choices import DEFAULT_METHOD
-from stainsvc.cli.evaluate import print_tables, refuse_existing
+from stainsvc.cli.evaluate import check_output, print_tables
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.recipe_options import Device, LocalThreads
 from stainsvc.cli.terminal import printable, say
@@ -66,8 +66,7 @@ def segmentation(
     from stainsvc.evaluation.segmentation import files, tables
     from stainsvc.evaluation.segmentation.api import evaluate_segmentation
 
-    if not overwrite:
-        refuse_existing(out, files.NAMES)
+    check_output(out, files.NAMES, overwrite=overwrite)
     study = evaluate_segmentation(images, masks, runs=out / files.RUNS, progress=_Teller(), **asdict(design))
     study.save(out)
     if as_json:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from stainsvc.base.arrays import is_tensor, namespace
+from stainsvc.base.arrays import is_tensor, namespace, reuse_freed_memory
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.pictures import Picture, cast, has_levels
 
@@ -30,6 +30,7 @@ class Jitter(ColorMap):
 def apply_jitters(jitters: Sequence[Jitter], rgb: Picture) -> Picture:
     """Map (B, N, 3) pixels, each row by its own jitter, in float32."""
     mapped = namespace(rgb).empty_like(rgb)
+    reuse_freed_memory()
     if not is_tensor(rgb):
         for jitter, source, target in zip(jitters, rgb, mapped, strict=True):
             for start in range(0, len(source), _CPU_PIXELS):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from stainsvc.base.arrays import Pixels, is_tensor
-from stainsvc.base.errors import UsageError
+from stainsvc.base.errors import PluginError, UsageError
 from stainsvc.color.jitter import Jitter, apply_jitters
 from stainsvc.color.pictures import Picture, PictureStep, levels_of, through_levels
 from stainsvc.color.transform import Transform
@@ -66,12 +66,21 @@ class Augmentation(PictureStep):
         return changed.reshape(rgb.shape)
 
     def _draw(self, pixels: Pixels) -> Transform | None:
-        augmenter, random, fit = self.augmenter, self._stream.random(), self._slide_fit
-        if random.random() >= augmenter.probability:
-            return None
-        if fit is None and augmenter.needs_fit:
-            fit = augmenter.fit(glance(pixels))
-        return augmenter.draw(random, pixels, fit)
+        return draw_change(self.augmenter, self._stream.random(), pixels, self._slide_fit)
+
+
+def draw_change(augmenter: Augmenter, random: np.random.Generator, pixels: Pixels, fit: Any) -> Transform | None:
+    """For one picture, or None as often as its `probability` says. Without a `fit`, one is made from `pixels`."""
+    if random.random() >= augmenter.probability:
+        return None
+    if fit is None and augmenter.needs_fit:
+        fit = augmenter.fit(glance(pixels))
+    drawn = augmenter.draw(random, pixels, fit)
+    if not isinstance(drawn, Transform | None):
+        raise PluginError(
+            f"{type(augmenter).__name__}.draw must return a transform or None, not {type(drawn).__name__}."
+        )
+    return drawn
 
 
 def _thinned(rows: Picture) -> Picture:

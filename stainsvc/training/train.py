@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from stainsvc.base.errors import UsageError
+import numpy as np
+
+from stainsvc.base.errors import PluginError, UsageError
 from stainsvc.base.tensor_files import digest_of
 from stainsvc.learning.devices import find_device
 from stainsvc.learning.trainer import NetworkTrainer
@@ -14,7 +16,7 @@ from stainsvc.methods.model import Look, Model
 from stainsvc.methods.normalizer import ModelNormalizer
 from stainsvc.methods.presets import with_preset
 from stainsvc.methods.registry import find_method
-from stainsvc.methods.trainer import Run, Trainer
+from stainsvc.methods.trainer import Learned, Run, Trainer
 from stainsvc.training.comparing import check_content, check_labs
 from stainsvc.training.gate import with_gate
 from stainsvc.training.holding_back import gate_slides, hold_back
@@ -66,7 +68,7 @@ class Training:
             check_content(source, target, run)
         held_back = hold_back(source, target)
         seen_source, seen_target = source.without(held_back), target.without(held_back)
-        learned = self.trainer.train(seen_source, seen_target, run)
+        learned = self._learn(seen_source, seen_target, run)
         source, target = source.without(learned.left_out), target.without(learned.left_out)
         look = Look.of(source, seen_source.without(learned.left_out))
         fingerprints = (*look.fingerprints, *set(learned.taught_by).difference(look.fingerprints))
@@ -84,3 +86,14 @@ class Training:
         )
         judged, unseen = gate_slides(source, held_back)
         return with_gate(model, judged, run, {"held_back_slides": unseen})
+
+    def _learn(self, source: Lab, target: Lab, run: Run) -> Learned:
+        learned = self.trainer.train(source, target, run)
+        if not isinstance(learned, Learned):
+            raise PluginError(
+                f"{type(self.trainer).__name__}.train must return a Learned, not {type(learned).__name__}."
+            )
+        for name, values in learned.weights.items():
+            if not np.isfinite(values).all():
+                raise UsageError(f"Training left numbers in '{name}' that are not finite. Try other options or slides.")
+        return learned

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from stainsvc.base.arrays import Pixels, Triple
+from stainsvc.base.errors import PluginError
 from stainsvc.color.transform import Transform
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import Model
@@ -42,4 +43,6 @@ def try_model(model: Model, lab: Lab, most_slides: int, tiles: int, run: Run, se
             sample = sample_slide(slide, run.threads)
         alone = lab.only([member])
         before = alone.tiles(ceil_div(tiles, len(members)), TILE_SIDE, model.pixel_size, seed)
-        yield Trial(alone, model.source.glass_of(sample), job.placed(job.normalizer.fit(sample, model)), before)
+        if not isinstance(transform := job.normalizer.fit(sample, model), Transform):
+            raise PluginError(f"Method '{model.method}' must fit a transform, not {type(transform).__name__}.")
+        yield Trial(alone, model.source.glass_of(sample), job.placed(transform), before)

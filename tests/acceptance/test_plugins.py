@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import stainsvc
+from stainsvc.methods import registry
 from stainsvc.slides.synthetic import write_slide
 from tests.command import json_lines, run
 from tests.scans import all_bytes, read_zarr
@@ -29,12 +31,25 @@ class Raises(stainsvc.Normalizer):
 
 class Unfinished(stainsvc.Normalizer):
     pass
+
+class Careless(stainsvc.Trainer):
+    gain: str = "1"
+
+    def train(self, source, target, run):
+        return self.gain and stainsvc.Learned({"gains": [float(self.gain)]})
+
+class Fitless(stainsvc.ModelNormalizer):
+    trainer = Careless
+
+    def fit(self, sample, model):
+        pass
 """
 ENTRY_POINTS = """
 [stainsvc.normalizers]
 sharper = tiled:Sharper
 gains = trained:LabGains
 raises = faulty:Raises
+fitless = faulty:Fitless
 unfinished = faulty:Unfinished
 missing = not_installed:Method
 exits = exits:Method
@@ -75,7 +90,7 @@ def test_broken_plugins_are_listed_with_their_reasons_beside_the_working_ones(in
 
 def test_a_name_shows_one_plugins_options(installed):
     shown = run("plugins", "gains", env=installed).stdout
-    assert "percentile=75  [number, 50 to 100]" in shown
+    assert "percentile=75  [number, from 50 up to 100]" in shown
     assert "density (" not in shown
     assert run("plugins", "none").returncode == 2
 
@@ -93,6 +108,17 @@ def test_a_failing_plugin_gets_one_clear_line(tmp_path, slide, installed, method
     assert process.returncode == status
     assert told in process.stderr
     assert not list(tmp_path.glob("out/slide*"))
+
+
+@pytest.mark.parametrize(
+    ("gain", "told"), [("", "must return a Learned"), ("nan", "not finite"), ("1", "must fit a transform")]
+)
+def test_a_trainer_that_breaks_the_contract_is_told_how(slide, installed, monkeypatch, request, gain, told):
+    monkeypatch.syspath_prepend(installed["PYTHONPATH"])
+    registry._entries.cache_clear()
+    request.addfinalizer(registry._entries.cache_clear)
+    with pytest.raises(stainsvc.StainsvcError, match=told):
+        stainsvc.train("fitless", slide, slide, options={"gain": gain})
 
 
 def test_the_example_gives_the_same_bytes_through_the_queue(tmp_path, picture, installed, monkeypatch):

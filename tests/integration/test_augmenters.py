@@ -213,5 +213,5 @@ def test_the_guides_augmenter_is_found_listed_and_passes_the_contract(tmp_path):
     assert re.search(r"Augmenters.*\n  gamma +Varies the scanner's tone curve.", listing, re.S)
     assert "gamma_plugin:Power is not an Augmenter" in listing
     shown = run("plugins", "staincut").stdout
-    assert re.search(r"staincut \(method, trained;.*?For `stainsvc train`:.*?steps=.*?--preset paper", shown, re.S)
+    assert re.search(r"staincut \(method, trained;.*?For `stainsvc train`:.*?steps=1500 .*?--preset paper", shown, re.S)
     subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True)

@@ -9,10 +9,10 @@ import numpy as np
 from stainsvc.base.arrays import Pixels
 from stainsvc.color.density import to_density
 from stainsvc.color.jitter import Jitter, apply_jitters
-from stainsvc.color.transform import Transform
 from stainsvc.evaluation.segmentation.labelled import Labelled
 from stainsvc.evaluation.segmentation.settings import Regimen
 from stainsvc.learning.balancing import DomainBalancedSampler
+from stainsvc.methods.augmentation import draw_change
 from stainsvc.methods.augmenter import Augmenter
 from stainsvc.methods.patches import apply_once
 from stainsvc.slides.blocks import STAINED
@@ -68,12 +68,7 @@ class _Recoloring:
         self._fits = [augmenter.fit(image.sample) if augmenter.needs_fit else None for image in images]
 
     def __call__(self, crops: Pixels, indices: Sequence[int]) -> Pixels:
-        changes = [self._draw(index) for index in indices]
+        changes = [draw_change(self._augmenter, self._random, self._pixels[at], self._fits[at]) for at in indices]
         if len(jitters := [change for change in changes if isinstance(change, Jitter)]) == len(crops):
             return np.reshape(apply_jitters(jitters, crops.reshape(len(crops), -1, 3)), crops.shape)
         return np.stack([apply_once(each, crop) if each else crop for each, crop in zip(changes, crops, strict=True)])
-
-    def _draw(self, index: int) -> Transform | None:
-        if self._random.random() >= self._augmenter.probability:
-            return None
-        return self._augmenter.draw(self._random, self._pixels[index], self._fits[index])
