@@ -4,6 +4,7 @@ docs/python.md lists what is public. Names are imported on first use, so importi
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from stainsvc.base.version import VERSION as __version__  # noqa: N811
@@ -76,14 +77,18 @@ _HOMES = {
     "stainlib_schedule": "learning.adversarial_schedules",
     "train": "training.api",
 }
+_NEED_TORCH = {"DomainAdversarial", "GradientReversal", "TileDataset"}
 __all__ = ["__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'stainsvc' has no attribute {name!r}")
+    if name in _NEED_TORCH:
+        import_module("stainsvc.learning.devices").require_torch()
     return getattr(import_module(f"stainsvc.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    """Only what can be imported, since `help` and completion fetch every name."""
+    return [name for name in __all__ if name not in _NEED_TORCH or find_spec("torch")]

@@ -21,7 +21,7 @@ Assignments = Annotated[
 ]
 SourceMpp = Annotated[float | None, Option(metavar="MICRONS", help="The inputs' pixel size, whatever they say.")]
 LocalThreads = Annotated[
-    int | None, Option("--threads", min=1, metavar="N", help="Threads to work with.  [default: the cores given]")
+    int | None, Option("--threads", metavar="N", help="Threads to work with.  [default: the cores given]")
 ]
 SharedFit = Annotated[bool, Option("--shared-fit", help="One fit for all inputs, such as patches of one slide.")]
 ShardText = Annotated[str | None, Option(metavar="I/N", help="Take the I-th of N shares of the inputs, from 1.")]

@@ -48,13 +48,12 @@ def create(
     threads: LocalThreads = None,
 ) -> None:
     """Make a template file from one or more slides. It holds their colours, but no image."""
-    from stainsvc.base.threads import available_cores
     from stainsvc.methods import mosaic as mosaics
     from stainsvc.methods.lab import Lab
     from stainsvc.methods.template import Template
 
     _existing(out)  # which refuses a wrong name before any slide is read
-    choice, threads = regions.choice(), threads or available_cores()
+    choice, threads = regions.choice(), _checked(threads)
     if mosaic is None:
         template = Template.create(inputs, regions=choice, force=force, threads=threads)
     elif choice:
@@ -77,14 +76,14 @@ def suggest(
     as_json: AsJson = False,
 ) -> None:
     """Pick a cohort's most typical slides, and name its outliers."""
-    from stainsvc.base.threads import available_cores
     from stainsvc.methods.cohort import most_typical, rank_cohort
     from stainsvc.methods.template import Template
     from stainsvc.slides.sources import find_sources
 
     if out:
         _existing(out)
-    ranked = rank_cohort(find_sources(inputs), threads or available_cores())
+    threads = _checked(threads)
+    ranked = rank_cohort(find_sources(inputs), threads)
     typical = most_typical(ranked, count)
     for standing in ranked:
         path = str(standing.source.path)
@@ -174,13 +173,19 @@ def add(
     from stainsvc.service.template_shelf import make_template
 
     templates.versions.check_name(name)
-    template, provenance = make_template(inputs, threads)
+    template, provenance = make_template(inputs, _checked(threads))
     with where.open(create=True) as service, service.catalog.writing() as connection:
         stored = templates.add(connection, name, template, provenance, local_actor())
     print(stored.reference)
 
 
 add_catalog_commands(app, "template")
+
+
+def _checked(threads: int | None) -> int:
+    from stainsvc.base.computing import Computing
+
+    return Computing.from_options("template", {"threads": threads}).threads
 
 
 def _numbers(option: str, text: str, count: int) -> list[float]:

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +25,13 @@ def test_a_public_name_has_a_docstring_and_type_checkers_see_it(name):
     tree = ast.parse(Path(stainsvc.__file__).read_text(encoding="utf-8"))
     homes = {each.asname: node.module for node in ast.walk(tree) if type(node) is ast.ImportFrom for each in node.names}
     assert public.__module__.startswith(homes[name])
+
+
+def test_without_torch_help_works_and_a_name_that_needs_it_says_so():
+    code = "import sys; sys.modules['torch'] = None; import stainsvc; help(stainsvc); from stainsvc import TileDataset"
+    process = subprocess.run([sys.executable, "-X", "utf8", "-c", code], capture_output=True, encoding="utf-8")
+    assert "NormalizedReader" in process.stdout
+    assert "pip install" in process.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ class Entry:
     def from_report(cls, name: str, path: Path) -> Self:
         """A report that cannot be used gives a failed entry that says why."""
         try:
-            report = _load(path)
+            report = Report.load(path)
         except InputError as error:
             return cls(name=name, error=f"{path.name}: {error.cause}. {error.remedy}")
         measures = report.measures
@@ -59,7 +59,7 @@ class Entry:
     def load(self) -> Report | None:
         """The whole report, read again; None if there is none, or none any more."""
         try:
-            return _load(self.report) if self.report else None
+            return Report.load(self.report) if self.report else None
         except InputError:
             return None
 
@@ -76,16 +76,6 @@ def worst_first(entries: Iterable[Entry]) -> list[Entry]:
             entry.name,
         ),
     )
-
-
-def _load(path: Path) -> Report:
-    try:
-        is_special = path.exists() and not path.is_file()
-    except OSError:
-        is_special = False  # loading says why
-    if is_special:  # reading a pipe would never end
-        raise InputError(path, "is not an ordinary file", "Remove or rename it.")
-    return Report.load(path)
 
 
 def _bounded(lab: Triple | None) -> Triple | None:
