@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.run import WORK
 from benchmarks.service import add_jobs, milliseconds, run_job, seconds_of, serving
 from benchmarks.slides import base_picture, make_slide
+from benchmarks.timing import WORK
 from stainsvc.pipeline.zooms import TILE
 from stainsvc.slides.synthetic import write_slide
 from tests.service.browsing import Visitor

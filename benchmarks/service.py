@@ -17,8 +17,8 @@ import httpx
 import psutil
 from sqlalchemy import insert, select
 
-from benchmarks.run import THREADS, WORK, ours
 from benchmarks.slides import base_picture, make_slide
+from benchmarks.timing import THREADS, WORK, ours
 from stainsvc.catalog import tables
 from stainsvc.service.watching.listing import Lister
 from stainsvc.service.watching.watcher import Watcher

@@ -21,7 +21,7 @@ def doctor(
     output: Annotated[Path | None, Option(metavar="DIR", help="The output folder.", readable=False)] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check settings, storage, database, broker, workers, GPU and plugins.
+    """Check settings, storage, database, broker, workers, watched folders, GPU and plugins.
 
     Changes nothing. Run it as the service's user. Exits with 1 if a check failed.
     """

@@ -8,7 +8,15 @@ import typer
 from typer import Option
 
 from stainsvc.base.choices import State
-from stainsvc.base.errors import AccessError, NotFoundError, PluginError, StainsvcError, UnavailableError, UsageError
+from stainsvc.base.errors import (
+    AccessError,
+    ConflictError,
+    NotFoundError,
+    PluginError,
+    StainsvcError,
+    UnavailableError,
+    UsageError,
+)
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import ColorOptions, Inputs, RegionOptions, SlideOptions
@@ -35,7 +43,7 @@ def submit(
     inputs: Inputs,
     colors: ColorOptions,
     slide_options: SlideOptions,
-    regions: RegionOptions = RegionOptions(),  # noqa: B008
+    regions: RegionOptions,
     priority: Priority = 0,
     lab: Lab = None,
     target_lab: TargetLab = None,
@@ -90,7 +98,7 @@ def _queue(client: "Client", slide: str, fields: dict[str, object], *, as_json: 
         is_of_a_file = str(error).startswith(tuple(f"{fields.get(name)}:" for name in ("template", "model", "regions")))
         if is_of_a_file or isinstance(error, UsageError | PluginError | NotFoundError):
             raise UsageError(str(error)) from error
-        say(f"error: {error}")
+        say(f"error: {slide}: {error}" if isinstance(error, ConflictError) else f"error: {error}")
         if as_json:
             nothing = dict.fromkeys(("output", "verdict", "id", "state"))
             print(json.dumps({"input": slide, "reasons": [], "error": str(error), "seconds": 0} | nothing), flush=True)

@@ -12,7 +12,7 @@ from PIL import Image
 import stainsvc
 from stainsvc.service.watching.examiner import Examiner
 from stainsvc.service.watching.listing import Lister
-from stainsvc.service.watching.wholeness import Condition
+from stainsvc.service.watching.wholeness import Condition, examine
 from stainsvc.slides.sources import find_sources, source_at
 from stainsvc.slides.synthetic import write_slide
 from tests.make_dicom import write_dicom
@@ -216,3 +216,11 @@ def test_a_crash_while_examining_is_that_slides_reason(small):
         assert examiner.examine(source_at(small)).condition is Condition.WHOLE
     finally:
         examiner.close()
+
+
+def test_fluorescence_is_not_taken_for_an_unfinished_copy(tmp_path):
+    red = np.zeros((1024, 1024, 3), np.uint8)
+    red[300:600, 300:600, 0] = 200
+    tifffile.imwrite(path := tmp_path / "dark.tif", red, tile=(256, 256), compression="zlib")
+    path.write_bytes(path.read_bytes() + bytes(4096))  # as a scanner pads
+    assert examine(source_at(path)).condition is Condition.WHOLE

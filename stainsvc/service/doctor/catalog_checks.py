@@ -1,4 +1,4 @@
-"""The doctor's checks of the catalog: its version, its workers and its models."""
+"""The doctor's checks of the catalog: its version, workers, watched folders and models."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -8,11 +8,12 @@ from pathlib import Path
 from stainsvc.base.errors import StainsvcError
 from stainsvc.base.units import counted, format_bytes
 from stainsvc.base.version import SOFTWARE
-from stainsvc.catalog import models, origins, places, promotions, workers
+from stainsvc.catalog import models, origins, places, promotions, watches, workers
 from stainsvc.catalog.database import Catalog
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.migrating import Schema, require_current, schema_of
 from stainsvc.catalog.models import StoredModel
+from stainsvc.catalog.watches import WatchRecord
 from stainsvc.learning.devices import require_torch
 from stainsvc.learning.transform import NetworkNormalizer
 from stainsvc.methods.registry import find_method
@@ -42,7 +43,7 @@ def check_catalog(config: Config, folders: Folders) -> Iterator[Finding]:
             folders.written_to = [
                 route.output for job in origins.latest_jobs(connection, 1) for route in routes_of(job)
             ]
-            alive = workers.alive(connection)
+            alive, watched = workers.alive(connection), watches.list_all(connection)
             kept, incomplete = models.versions.where(connection), models.incomplete(connection)
             current = {each.model for each in promotions.current(connection)}
     yield Finding("database", Status.OK, f"{catalog} is up to date")
@@ -55,10 +56,19 @@ def check_catalog(config: Config, folders: Folders) -> Iterator[Finding]:
         yield Finding("workers", Status.OK, f"{counted(len(alive), 'worker')} of {SOFTWARE}, {counts}")
     else:
         yield Finding("workers", Status.WARNING, "None is running. Start `stainsvc serve` or `stainsvc worker`.")
+    yield from map(_watch_finding, watched)
     if kept:
         size = format_bytes(sum(stored.file_bytes for stored in kept))
         summary = Finding("models", Status.OK, f"{counted(len(kept), 'version')} of {size}, {len(current)} current")
         yield from list(_model_problems(kept, incomplete, current, config.workers > 0)) or [summary]
+
+
+def _watch_finding(watch: WatchRecord) -> Finding:
+    if watch.problem:
+        return Finding("watch", Status.WARNING, f"{watch.name}: {watch.problem}")
+    waiting = f", of which {watch.waiting:,} may still be arriving" if watch.waiting else ""
+    scanned = f"{watch.scanned_at:%Y-%m-%d %H:%M}Z"
+    return Finding("watch", Status.OK, f"{watch.name} had {counted(watch.slides, 'slide')} at {scanned}{waiting}")
 
 
 def _model_problems(

@@ -1,5 +1,7 @@
 """One job's slide before and after, on one grid of tiles: that of the original as the job framed it."""
 
+import ctypes
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -141,3 +143,5 @@ def _close(all_zooms: list[Zooms], builders: list[threading.Thread], opened: Exi
         if builder is not threading.current_thread():  # a collection can happen on any thread
             builder.join()
     opened.close()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)  # glibc would keep the freed tiles, in a heap for each thread that ever made one

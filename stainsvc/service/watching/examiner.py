@@ -7,11 +7,15 @@ import sys
 import threading
 from contextlib import suppress
 
-from stainsvc.base.errors import InputError, UnavailableError
+from stainsvc.base.errors import InputError
 from stainsvc.service.watching.wholeness import Condition, Examination, examine
 from stainsvc.slides.sources import Source
 
 _PATIENCE_SECONDS = 300
+
+
+class ClosedError(Exception):
+    """The service is stopping."""
 
 
 class Examiner:
@@ -47,7 +51,7 @@ class Examiner:
 
     def _check_is_open(self) -> None:
         if self._closed:
-            raise UnavailableError("The service is stopping.")
+            raise ClosedError
 
     def _running(self) -> subprocess.Popen[bytes]:
         self._check_is_open()

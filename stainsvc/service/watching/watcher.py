@@ -11,6 +11,7 @@ from stainsvc.catalog.watches import WatchRecord
 from stainsvc.service.config import WatchedFolder
 from stainsvc.service.context import Service
 from stainsvc.service.storage import has_live_parent, output_folders
+from stainsvc.service.watching.examiner import ClosedError
 from stainsvc.service.watching.found import FileState, Found
 from stainsvc.service.watching.intake import Intake, is_dealt_with, is_only_touched
 from stainsvc.service.watching.listing import Lister
@@ -103,6 +104,8 @@ class Watcher:
                         self._dealt_with[found.path] = found.states
                     else:
                         self._settler.put_off(found.path)
+                except ClosedError:
+                    break
                 except Exception as error:  # noqa: BLE001 - one slide must not hold up the others
                     failure = error
         return failure

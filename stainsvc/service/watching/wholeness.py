@@ -1,5 +1,6 @@
 """Whether a slide that has stopped changing is whole, or only a copy that has paused."""
 
+import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -53,7 +54,7 @@ def examine(source: Source) -> Examination:
             has_zeros = any(map(_has_zeros, filter(is_file, source.files[:_MOST_FILES])))
             # Opening proves the length of a single TIFF, but not that of a plain image or of a slide's parts.
             if has_zeros or slide.info.plain or len(source.files) > 1:
-                _read_some_of(slide, has_zeros)
+                _read_some_of(slide, has_zeros and _may_be_uncompressed(slide, source))
             is_reduced = slide.info.format == "dicom" and read_member(source.path)[1].is_resampled
     except DamageError as error:
         return Examination(Condition.DAMAGED, str(error))
@@ -79,16 +80,21 @@ def _has_zeros(path: Path) -> bool:
     return False
 
 
-def _read_some_of(slide: Slide, has_zeros: bool) -> None:
+def _may_be_uncompressed(slide: Slide, source: Source) -> bool:
+    """If it is not, then its black pixels are meant to be, as in fluorescence."""
+    return sum(file.stat().st_size for file in source.files) >= math.prod(slide.info.levels[0])
+
+
+def _read_some_of(slide: Slide, may_show_zeros: bool) -> None:
     """Raises DamageError. Zeros in place of compressed pixels fail to decode; in place of others they are black."""
     width, height = slide.info.tile_size
     columns, rows = ceil_div(slide.region.width, width), ceil_div(slide.region.height, height)
     places = (divmod(number, columns) for number in _spread(columns * rows, _MOST_TILES))
     for row, column in places:
         pixels = slide.read(Region(column * width, row * height, width, height).overlap(slide.region))
-        if has_zeros:
+        if may_show_zeros:
             _check_is_filled(slide, pixels)
-    if has_zeros and (overview := slide.read_smallest_level(_MOST_OVERVIEW_PIXELS)) is not None:
+    if may_show_zeros and (overview := slide.read_smallest_level(_MOST_OVERVIEW_PIXELS)) is not None:
         _check_is_filled(slide, overview)
 
 

@@ -10,12 +10,10 @@ from tests.service.site import Site
 
 
 def prepare(desk):
-    desk.slides("good-1.svs", "good-2.svs", "srv/slides/case-17.svs", "srv/slides/north/a.svs")
+    desk.slides("good-1.svs", "good-2.svs", "north/c.svs", "srv/slides/case-17.svs", "srv/slides/north/a.svs")
     desk.slides("srv/slides/south/b.svs", lab=LAB_B, seed=3)
     desk.run("stainsvc template create srv/slides/south -o other.template")
-    desk.run(
-        "stainsvc train --method transport --source srv/slides/north --target srv/slides/south -o north-south.model"
-    )
+    desk.run("stainsvc train --method transport --source north --target srv/slides/south -o north-south.model")
     desk.monkeypatch.delenv("STAINSVC_PORT")
     site = desk.enter_context(closing(Site(desk.folder / "srv")))
     desk.monkeypatch.setenv("STAINSVC_HOME", str(site.home))
@@ -30,6 +28,6 @@ def prepare(desk):
 def check(desk):
     assert [text.strip() for text in desk.printed[:2]] == ["house@1", "house@2"]
     with stainsvc.Client() as client:
-        found = [(job.model, job.state, job.reasons, job.error) for job in client.jobs()]
-    assert [each[:2] for each in found] == [("ns@2", "done"), ("ns@1", "done"), (None, "done")], found
+        found = [(job.model, job.state) for job in client.jobs()]
+    assert found == [("ns@2", "done"), ("ns@1", "done"), (None, "done")]
     assert not list((desk.folder / "srv/out").glob("case-17*"))

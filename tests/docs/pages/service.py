@@ -13,3 +13,4 @@ def check(desk):
         assert {job.watch for job in client.jobs()} == {"incoming", None}
     assert sorted(path.name for path in (desk.folder / "normalized").glob("a*")) == ["a.ome.zarr", "a.qc.json"]
     assert "1 worker" in desk.printed[-1]
+    assert "incoming had 1 slide" in desk.printed[-1]
