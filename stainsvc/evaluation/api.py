@@ -8,7 +8,8 @@ from typing import Any
 
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.units import counted
-from stainsvc.evaluation.candidates import Candidate, TargetLooks, note_unknown_training, refuse_seen_images
+from stainsvc.evaluation.candidates import Candidate, TargetLooks
+from stainsvc.evaluation.leaks import note_seen_tissue, note_unknown_training, refuse_seen_images
 from stainsvc.evaluation.results import BLUR, NOTHING, Evaluation, Example, LeftOut, Row, Score
 from stainsvc.evaluation.scoring import Scorer
 from stainsvc.evaluation.settings import Settings
@@ -57,7 +58,7 @@ def evaluate(
     by_row: dict[str, list[Score]] = {name: [] for name in (NOTHING, BLUR, *named)}
     examples: list[Example] = []
     errors: list[InputError] = []
-    unmatched = 0
+    unmatched, sketches = 0, {}
     for index, subject in enumerate(subjects):
         progress(index + 1, len(subjects), subject.name)
         try:
@@ -68,6 +69,7 @@ def evaluate(
         for score in scored.scores:
             by_row[score.row].append(score)
         unmatched += scored.unmatched_tiles
+        sketches[subject] = scored.sketch
         if index >= len(examples) * ceil_div(len(subjects), _EXAMPLES):
             examples.append(scored.example)
     if not examples:
@@ -91,6 +93,7 @@ def evaluate(
         left_out=tuple(left_out),
         notes=(
             *filter(None, [looks.note]),
+            *note_seen_tissue(sketches, jobs),
             *note_unknown_training(jobs),
             *_notes(rows, case_count, unmatched, backbone, chosen),
         ),

@@ -1,13 +1,13 @@
 """What is compared, and the job with which each case is normalized."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-from stainsvc.base.errors import InputError, UsageError
+from stainsvc.base.errors import InputError
 from stainsvc.evaluation.subjects import Subject
 from stainsvc.methods.model import Model
 from stainsvc.methods.registry import METHODS, split_options
@@ -81,25 +81,3 @@ class TargetLooks:
                 if (sample := sample_slide(slide)).has_tissue:
                     samples[case] = sample.thinned(1)
         return samples
-
-
-def refuse_seen_images(subjects: Sequence[Subject], jobs: Mapping[str, Mapping[str, Job]]) -> None:
-    """`jobs` are by row, then by case. Raises UsageError if a model would be scored on what it was trained on."""
-    models = {id(job.model): job.model for by_case in jobs.values() for job in by_case.values() if job.model}
-    seen = {key: {*model.source.fingerprints, *model.target.fingerprints} for key, model in models.items()}
-    for scan, case in ((scan, each.case) for each in subjects for scan in (each.source, each.target) if scan and seen):
-        with suppress(OSError):  # it is reported when its turn comes
-            fingerprint = scan.fingerprint()
-            for row, by_case in jobs.items():
-                if fingerprint in seen.get(id(by_case[case].model), ()):
-                    raise UsageError(
-                        f"{scan.path}: the model '{row}' was trained on this image, so its scores would flatter it. "
-                        "Score it on other cases."
-                    )
-
-
-def note_unknown_training(jobs: Mapping[str, Mapping[str, Job]]) -> Iterator[str]:
-    """For rows that `refuse_seen_images` cannot vouch for: imported models, and what is distilled from them."""
-    for row, by_case in jobs.items():
-        if any(job.model and not job.model.target.fingerprints for job in by_case.values()):
-            yield f"The model '{row}' was trained elsewhere, perhaps on these very images, which would flatter it."

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import DamageError, StainsvcError, describe
@@ -22,6 +23,7 @@ from stainsvc.pipeline.job import Job
 from stainsvc.qc.pages.document import picture_url
 from stainsvc.qc.pages.text import readable
 from stainsvc.qc.rules import verdict_of
+from stainsvc.slides.sketches import sketch_of
 
 Metric: TypeAlias = Callable[[Pixels, Sequence[Pixels]], Sequence[float]]
 """Of several pictures with one reference, which is then prepared only once."""
@@ -33,6 +35,7 @@ class Scored(NamedTuple):
     scores: list[Score]
     example: Example
     unmatched_tiles: int
+    sketch: NDArray[np.uint8]
 
 
 @dataclass
@@ -68,7 +71,7 @@ class Scorer:
             by_row={row: picture_url(each[shown]) for row, each in tiles.items()},
         )
         scores = [Score.model_validate({"row": row, **common, **each}) for row, each in facts.items()]
-        return Scored(scores, example, specimen.unmatched)
+        return Scored(scores, example, specimen.unmatched, sketch_of(specimen.sample.overview.rgb))
 
     def _try(
         self, specimen: Specimen, row: str, treatment: Treatment, job: Job | None

@@ -44,10 +44,11 @@ def distill(teacher: Model, source: Lab, run: Run, target: Lab | None = None) ->
         source.glass_tiles(sum(map(len, before)) // _TISSUE_PER_GLASS, 1, seed=0).reshape(-1, 3) / source.pooled.glass
     )
     fingerprints = {*teacher.source.fingerprints, *(member.fingerprint for member in source.members)}
+    sketches = np.unique([*teacher.source.sketches, *(member.sketch for member in source.members)], axis=0)
     student = Model(
         method="distilled",
         options={"teacher": teacher.digest},
-        source=teacher.source.model_copy(update={"fingerprints": tuple(sorted(fingerprints))}),
+        source=teacher.source.model_copy(update={"fingerprints": tuple(sorted(fingerprints)), "sketches": sketches}),
         target=teacher.target,
         weights=fit_lattice(np.concatenate([*before, glass]), np.concatenate([*after, glass])),
         origin=f"distilled from the {teacher.method} model {teacher.digest[:12]}",

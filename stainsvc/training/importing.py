@@ -17,6 +17,7 @@ from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import FILE, Look, Model
 from stainsvc.methods.registry import find_method
 from stainsvc.methods.trainer import ImportsWeights, Learned, Run
+from stainsvc.slides.sketches import SKETCH_BYTES
 from stainsvc.training.comparing import check_labs
 from stainsvc.training.gate import with_gate
 
@@ -50,7 +51,8 @@ class Published:
     def for_labs(self, source: Lab, target: Lab, run: Run) -> Model:
         """With its gate and scores. The weights did not come from these slides, so it does not list them."""
         check_labs(source, target, run)
-        source_look, target_look = (Look.of(lab).model_copy(update={"fingerprints": ()}) for lab in (source, target))
+        no_slides = {"fingerprints": (), "sketches": np.empty((0, SKETCH_BYTES), np.uint8)}
+        source_look, target_look = (Look.of(lab).model_copy(update=no_slides) for lab in (source, target))
         model = Model(
             method=self.method,
             options={},

@@ -51,6 +51,17 @@ def paired(labs):
     return evaluate(labs / "a", labs / "b", ["macenko", "reinhard"], case_pattern=BY_PATIENT, threads=1)
 
 
+def test_a_converted_or_rescanned_training_image_is_noted(labs, model, tmp_path):
+    with Image.open(labs / "a" / "p1_a.png") as image:
+        image.save(tmp_path / "converted.jpg", quality=75)
+    Image.fromarray(scan(tissue(1), LAB_A, gains=(1.3, 0.8))).save(tmp_path / "rescanned.png")
+    shutil.copy(labs / "a" / "p2_a.png", tmp_path / "another.png")
+    notes = evaluate(tmp_path, None, ["macenko", Candidate("ours", model=model)], threads=1).notes
+    (note,) = [each for each in notes if "seems to have been trained" in each]
+    assert "'ours'" in note
+    assert "2 images here, such as converted" in note
+
+
 def copied(labs, folder, names=NAMES):
     for lab in "ab":
         (folder / lab).mkdir()
