@@ -3,14 +3,14 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import IO, TypeAlias
 
 import numpy as np
 
 from stainsvc.base.arrays import Packed, Pixels, packed, unpacked
-from stainsvc.slides.geometry import Region, Size
+from stainsvc.slides.geometry import Region, Size, ceil_div
 
 Decoder: TypeAlias = Callable[[int, int], Pixels | None]
 """From a tile's row and column to its contiguous RGBA pixels, or None where nothing was scanned."""
@@ -34,26 +34,30 @@ class TileGrid:
         self._decode_cached = lru_cache(_CACHE_PIXELS // (tile_size[0] * tile_size[1]))(decode)
 
     def read(self, region: Region) -> Pixels:
-        words = np.empty((region.height, region.width), np.uint32)
-        for tile in region.tiles(self._tile_size):
-            piece = tile.overlap(region)
-            # Only a tile that sticks out will be wanted again, by the neighbouring region.
-            decode = self._decode if piece == tile else self._decode_cached
-            pixels = decode(tile.y // tile.height, tile.x // tile.width)
-            target = words[piece.within(region).slices]
-            if pixels is None:
-                target[:] = 0
-                continue
-            source = packed(pixels)[piece.within(tile).slices]
-            if source.shape != target.shape:
-                raise ValueError(_TOO_SMALL)
-            target[:] = source
-        return unpacked(words)
+        """What is worked out for each tile is done under the interpreter lock, so it is kept to the least."""
+        rgba = np.empty((region.height, region.width, 4), np.uint8)
+        columns = list(_spans(region.x, region.width, self._tile_size[0]))
+        for row, to_rows, from_rows, has_all_rows in _spans(region.y, region.height, self._tile_size[1]):
+            for column, to_columns, from_columns, has_all_columns in columns:
+                # Only a tile that sticks out will be wanted again, by the neighbouring region.
+                pixels = (self._decode if has_all_rows and has_all_columns else self._decode_cached)(row, column)
+                if pixels is not None and (len(pixels) < from_rows.stop or pixels.shape[1] < from_columns.stop):
+                    raise ValueError(_TOO_SMALL)
+                rgba[to_rows, to_columns] = 0 if pixels is None else pixels[from_rows, from_columns]
+        return rgba
 
     def close(self) -> None:
         self._decode_cached.cache_clear()
         if self._spool:
             self._spool.close()
+
+
+def _spans(start: int, length: int, side: int) -> Iterator[tuple[int, slice, slice, bool]]:
+    """Along one axis: each tile's number, where it goes in the region, what of it does, and whether that is all."""
+    for number in range(start // side, ceil_div(start + length, side)):
+        first, last = max(number * side, start), min((number + 1) * side, start + length)
+        within = slice(first - number * side, last - number * side)
+        yield number, slice(first - start, last - start), within, last - first == side
 
 
 class _Spool:
