@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from stainsvc.base.choices import DEFAULT_METHOD, DEFAULT_QUALITY, DEVICE_PATTERN, Format, Levels
+from stainsvc.base.choices import DEFAULT_METHOD, DEFAULT_QUALITY, Format, Levels
+from stainsvc.base.computing import Computing
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.records import Record
-from stainsvc.base.threads import available_cores
 from stainsvc.color.profiles import srgb_profile
 from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Model, resolve_model
@@ -46,10 +46,8 @@ class SlideSettings(Record):
         return self
 
 
-class Settings(SlideSettings):
+class Settings(Computing, SlideSettings):
     overwrite: bool = False
-    threads: int = Field(default_factory=available_cores, ge=1, le=1024)
-    device: str = Field("auto", pattern=DEVICE_PATTERN)
 
 
 @dataclass(frozen=True)
@@ -80,12 +78,11 @@ class Job:
         regions: RegionChoice | None = None,
     ) -> Self:
         """Raises UsageError, PluginError or, for a file, InputError. None stands for the default, in settings too."""
-        given = {name: value for name, value in settings.items() if value is not None}
         trained = None if model is None else resolve_model(model)
         implied = _method_of(trained) if trained else None
         name, normalizer = choose_method(method, options, implied, has_template=template is not None)
         look = trained.target.template if trained else resolve_template(template)
-        return cls(name, normalizer, look, Settings.from_user("normalize", given), trained, regions=regions)
+        return cls(name, normalizer, look, Settings.from_options("normalize", settings), trained, regions=regions)
 
     def open(self, source: SlideLike) -> Slide:
         settings = self.settings

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from stainsvc.base.arrays import Mask, Pixels, Triple, as_triple, to_levels
+from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, as_triple, to_levels
 from stainsvc.base.records import Record
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.density import from_density, to_density
@@ -129,7 +129,7 @@ def _tissue_before_and_after(sample: Sample, transform: Transform, mapped_patche
 
 
 def _color_measures(pixels: Pixels, goal: Triple, when: str) -> dict[str, object]:
-    color = to_lab(pixels).mean(axis=0)
+    color = _mean_color(pixels)
     return {
         f"color_{when}": color,
         f"distance_{when}": np.linalg.norm(color - goal),
@@ -139,12 +139,18 @@ def _color_measures(pixels: Pixels, goal: Triple, when: str) -> dict[str, object
 
 @lru_cache(maxsize=8)
 def _template_color(template: TissueColors) -> Triple:
-    return as_triple(to_lab(template.pixels[:_PIXELS]).mean(axis=0))
+    return as_triple(_mean_color(template.pixels[:_PIXELS]))
+
+
+def _mean_color(pixels: Pixels) -> Floats:
+    """In CIELAB."""
+    mean: Floats = to_lab(pixels.astype(np.float32, order="F")).mean(axis=0, dtype=float)
+    return mean
 
 
 def normalized_median_intensity(pixels: Pixels) -> float:
     """NMI of (N, 3) tissue pixels: their median brightness over its 95th percentile."""
-    median, high = np.percentile(grey(pixels), [50, 95])
+    median, high = percentile(grey(pixels), [50, 95])
     return float(median / max(high, 1))
 
 
