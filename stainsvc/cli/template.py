@@ -55,7 +55,7 @@ def create(
     _existing(out)  # which refuses a wrong name before any slide is read
     choice, threads = regions.choice(), _checked(threads)
     if mosaic is None:
-        template = Template.create(inputs, regions=choice, force=force, threads=threads)
+        template = Template.create(inputs, **vars(regions), force=force, threads=threads)
     elif choice:
         raise UsageError("A mosaic takes its pieces from all tissue, so it cannot go with --regions.")
     else:

@@ -20,6 +20,7 @@ from stainsvc.color.density import to_density
 from stainsvc.methods.lab import Lab, with_lab_glass
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
+from stainsvc.slides.sketches import SKETCH_BYTES
 
 FILE = FileFormat("model", version=1, max_bytes=1_000_000_000, remedy="Make a model with `stainsvc train`.")
 
@@ -40,6 +41,8 @@ class Look(Record):
     pixel_size: float | None = Field(gt=0)
     fingerprints: tuple[str, ...] = Field(repr=False)
     """Of every slide that the model was made from."""
+    sketches: Array = Field(repr=False)
+    """(K, 32) bytes, by which those slides are known again in another file."""
 
     @classmethod
     def of(cls, lab: Lab, learned_from: Lab | None = None) -> Self:
@@ -53,6 +56,7 @@ class Look(Record):
             slide_colors=np.array([mean_density(member.sample, lab.glass_of(member)) for member in described]).round(5),
             pixel_size=lab.pixel_size,
             fingerprints=tuple(sorted(member.fingerprint for member in lab.members)),
+            sketches=np.array([member.sketch for member in lab.members]),
         )
 
     @cached_property
@@ -68,6 +72,8 @@ class Look(Record):
         self.template.check()
         if self.slide_colors.shape[1:] != (3,) or not self.slide_colors.size:
             raise ValueError("slide_colors must be (M, 3)")
+        if self.sketches.dtype != np.uint8 or self.sketches.shape[1:] != (SKETCH_BYTES,):
+            raise ValueError(f"sketches must be (K, {SKETCH_BYTES}) uint8")
         return self
 
 

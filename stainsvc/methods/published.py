@@ -13,20 +13,20 @@ _LEAST_ANGLE = 5  # degrees
 _NEAR_ENOUGH = 1.0  # CIELAB units
 
 
-def pixels_with_stains(stains: tuple[Triple, Triple], strengths: tuple[float, float], glass: Triple) -> Pixels:
+def pixels_with_stains(stains: tuple[Triple, Triple], concentrations: tuple[float, float], glass: Triple) -> Pixels:
     """With the mix of nuclei, cytoplasm and stroma of typical tissue. Raises UsageError for impossible numbers."""
     vectors = np.array(stains, float)
     if not (np.isfinite(vectors).all() and vectors.min() >= 0 and vectors.any(axis=1).all()):
         raise UsageError("A stain vector is the optical density of red, green and blue. None can be negative.")
     if angle_between(*vectors) < _LEAST_ANGLE or unit(vectors[0])[0] < unit(vectors[1])[0]:
         raise UsageError("Hematoxylin absorbs clearly more red than the second stain. Check the order of the two.")
-    if not all(0.05 <= strength <= 6 for strength in strengths):
+    if not all(0.05 <= each <= 6 for each in concentrations):
         raise UsageError("Concentrations are in natural-log optical density, from 0.05 to 6. Most are 1 to 2.")
     random = np.random.RandomState(0)
     share = np.clip(1.08 * random.beta(1.35, 1.75, _COUNT) - 0.045, 0, 1)  # of hematoxylin
     total = (0.62 + 1.0 * share**2) * random.gamma(5.0, 1 / 5.0, _COUNT) + 0.14
     amounts = np.column_stack([share, 1 - share]) * total[:, np.newaxis]
-    amounts *= strengths / np.percentile(amounts, 99, axis=0)
+    amounts *= concentrations / np.percentile(amounts, 99, axis=0)
     return to_levels(from_density(amounts @ unit(vectors), glass))
 
 

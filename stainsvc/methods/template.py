@@ -47,12 +47,15 @@ class Template(TissueColors):
         cls,
         slides: Iterable[SlideLike],
         *,
-        regions: RegionChoice | None = None,
+        regions: str | os.PathLike[str] | None = None,
+        include: Iterable[str] | None = (),
+        exclude: Iterable[str] | None = (),
         force: bool = False,
         threads: int | None = None,
     ) -> Self:
         """From slides, folders of them or RGB arrays. Each slide weighs the same, and blank patches are passed over.
 
+        `regions`, `include` and `exclude` choose the tissue, as for `normalize`.
         Raises InputError for what would make a poor template, unless `force` is set.
         """
         if isinstance(slides, str | os.PathLike) or getattr(slides, "ndim", 0) == 3:
@@ -62,12 +65,11 @@ class Template(TissueColors):
             sources += find_sources([Path(item)]) if isinstance(item, str | os.PathLike) else [item]
         if not sources:
             raise UsageError("A template needs at least one slide or image.")
+        choice, threads = RegionChoice.create(regions, include, exclude), threads or available_cores()
         samples: list[Sample] = []
         for source in sources:
             with open_slide(source) as slide:
-                sample = sample_slide(
-                    slide, threads or available_cores(), regions.for_slide(slide) if regions else None
-                )
+                sample = sample_slide(slide, threads, choice.for_slide(slide) if choice else None)
             is_patch = slide.info.plain and len(sources) > 1  # of many, some are blank or blurred
             if is_patch and not sample.has_tissue and (samples or source is not sources[-1]):
                 continue
@@ -88,9 +90,9 @@ class Template(TissueColors):
         return cls(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile)
 
     @classmethod
-    def from_stains(cls, stains: tuple[Triple, Triple], strengths: tuple[float, float], glass: Triple) -> Self:
+    def from_stains(cls, stains: tuple[Triple, Triple], concentrations: tuple[float, float], glass: Triple) -> Self:
         """From hematoxylin and eosin OD vectors, and each one's 99th-percentile concentration, in sRGB."""
-        return cls(pixels=pixels_with_stains(stains, strengths, glass), glass=glass, profile=srgb_profile())
+        return cls(pixels=pixels_with_stains(stains, concentrations, glass), glass=glass, profile=srgb_profile())
 
     @classmethod
     def from_moments(cls, mean: Triple, deviation: Triple, glass: Triple) -> Self:
@@ -145,7 +147,7 @@ class Template(TissueColors):
 def builtin_template() -> Template:
     """Blue-violet nuclei and clear pink cytoplasm, on light neutral glass."""
     return Template.from_stains(
-        stains=((0.65, 0.71, 0.28), (0.09, 0.92, 0.38)), strengths=(1.95, 1.15), glass=(245.0, 245.0, 245.0)
+        stains=((0.65, 0.71, 0.28), (0.09, 0.92, 0.38)), concentrations=(1.95, 1.15), glass=(245.0, 245.0, 245.0)
     )
 
 

@@ -12,23 +12,33 @@ MAX_PLANES = 100_000  # focal planes, channels and time points together
 MAX_METADATA_BYTES = (
     64_000_000  # of a PNG's ICC profile, or a Zarr's profile or OME-XML. Scanners' profiles reach 13 MB
 )
+MIN_TILE_PIXELS = 16 * 16  # as in TIFF. Each tile takes its time, however small
+_SLIVER_SIDES = (256, 250_000)  # a slide that is narrower than the first is surveyed whole
+
+_DAMAGED = "The file is probably damaged; export it again."
+_RETILE = "Save it as a tiled TIFF, with tiles of 256 to 1024 pixels."
 
 
 def check_slide_size(path: Path, size: Size) -> None:
-    remedy = "The file is probably damaged; export it again."
-    _check(path, size, MAX_SLIDE_PIXELS, "slide", remedy)
+    _check(path, size, MAX_SLIDE_PIXELS, "slide", _DAMAGED)
 
 
 def check_image_size(path: Path, size: Size, kind: str = "plain image", planes: int = 1) -> None:
     """For pixels that are decoded in one piece, `planes` deep."""
     kind = kind if planes == 1 else f"{kind} with {planes:,} planes"
-    _check(
-        path,
-        size,
-        MAX_IMAGE_PIXELS // max(planes, 1),
-        kind,
-        "Save it as a tiled TIFF, with tiles of 256 to 1024 pixels.",
-    )
+    _check(path, size, MAX_IMAGE_PIXELS // max(planes, 1), kind, _RETILE)
+
+
+def check_tile_size(path: Path, size: Size, level: Size, kind: str, planes: int = 1) -> None:
+    """For formats whose tiles need not be stored, so that a small file can claim any number."""
+    check_image_size(path, size, kind, planes)
+    if size[0] * size[1] < min(MIN_TILE_PIXELS, level[0] * level[1]):
+        raise InputError(path, f"has {kind}s of only {size[0]} x {size[1]} pixels", _RETILE)
+
+
+def check_is_no_sliver(path: Path, size: Size) -> None:
+    if min(size) < _SLIVER_SIDES[0] and max(size) > _SLIVER_SIDES[1]:
+        raise InputError(path, f"claims a slide of {size[0]:,} x {size[1]:,} pixels, which is a sliver", _DAMAGED)
 
 
 def check_plane_count(path: Path, count: int) -> None:

@@ -12,7 +12,7 @@ from stainsvc.base.errors import DamageError, InputError, StainsvcError, describ
 from stainsvc.slides.formats import open_reader
 from stainsvc.slides.framing import Framing, Step, Window
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.limits import check_image_size, check_slide_size
+from stainsvc.slides.limits import check_image_size, check_is_no_sliver, check_slide_size
 from stainsvc.slides.readers.plain import ArrayReader
 from stainsvc.slides.readers.reader import Reader
 from stainsvc.slides.readers.series import SeriesReader
@@ -58,6 +58,8 @@ class Slide:
         self._reader = reader
         self._fill_damage = fill_damage
         (check_image_size if info.plain else check_slide_size)(path, (self.crop.width, self.crop.height))
+        if not info.plain:
+            check_is_no_sliver(path, (self.crop.width, self.crop.height))
         if info.truncation and not fill_damage:
             raise DamageError(path, f"is truncated: {info.truncation}")
 

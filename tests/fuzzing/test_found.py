@@ -23,6 +23,7 @@ from stainsvc.slides.synthetic import write_slide
 from tests import make_vendors as vendors
 from tests.fuzzing import uses
 from tests.make_dicom import write_dicom
+from tests.make_zarr import write_zarr
 from tests.qupath.projects import opened, qupath, write_project
 from tests.reading import overwrite, read_all, refusal
 
@@ -83,6 +84,21 @@ def test_a_jpeg_2000_tile_cannot_claim_more_than_its_file_says(campaign, folder,
     overwrite(folder / name, start + 8, struct.pack(">6I", 40_000, 40_000, 0, 0, 40_000, 40_000))
     assert campaign.fault(uses.slide, folder / name, 1) is None
     assert "larger than the header says" in refusal(folder / name)
+
+
+def test_nor_can_the_header_of_a_jp2(campaign, folder):
+    Image.fromarray(RGB).save(folder / "a.jp2")
+    overwrite(folder / "a.jp2", 32, b"\xff")
+    assert campaign.fault(uses.slide, folder / "a.jp2") is None
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"chunks": [3, 1, 1]}, "chunks of only 1 x 1"), ({"shape": [3, 192, 999_999]}, "sliver")]
+)
+def test_a_small_zarr_cannot_ask_for_hours_or_gigabytes_before_its_fit(folder, change, cause):
+    header = write_zarr(folder / "a.zarr", RGB) / "0" / ".zarray"
+    header.write_text(json.dumps(json.loads(header.read_bytes()) | change))
+    assert cause in refusal(folder / "a.zarr")
 
 
 def test_half_a_jpeg_ls_frame_never_reaches_the_decoder(folder):

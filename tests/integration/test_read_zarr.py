@@ -115,3 +115,14 @@ def test_an_incomplete_store_says_what_it_lacks(tmp_path):
     assert "without an OME multiscale image" in refusal(path)
     (path / ".zgroup").unlink()
     assert "neither .zgroup nor zarr.json" in refusal(path)
+
+
+@pytest.mark.parametrize("shards", [(1, 128, 128), (3, 128, 192)])
+def test_sharded_channels_are_read_and_an_absent_shard_is_unscanned(tmp_path, shards):
+    rgb = pattern()
+    rgb[:128, :192] = 0
+    path = write_zarr(tmp_path / "a.zarr", rgb, version=3, channels_apart=True, shards=shards)
+    assert not (path / "0/c/0/0/0").exists()
+    expected = opaque(rgb)
+    expected[:128, :192] = 0
+    assert np.array_equal(read_all(path)[0], expected)

@@ -10,7 +10,7 @@ from pydicom import Dataset
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError, StainsvcError, describe
 from stainsvc.slides.geometry import Region, Size, ceil_div
-from stainsvc.slides.limits import check_plane_count, check_slide_size
+from stainsvc.slides.limits import check_plane_count, check_slide_size, check_tile_size
 from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
 from stainsvc.slides.readers.dicom_frames import Frames
 from stainsvc.slides.readers.dicom_series import is_level, is_resampled, read_header, tolerating_bad_values
@@ -53,6 +53,7 @@ class _Instance:
         self.path, self.header, self.frames = path, header, frames
         self.size = int(header.TotalPixelMatrixColumns), int(header.TotalPixelMatrixRows)
         check_slide_size(path, self.size)
+        check_tile_size(path, frames.size, self.size, "frame")
         self._columns = ceil_div(self.size[0], frames.size[0])
         self._rows = ceil_div(self.size[1], frames.size[1])
         self._per_plane = self._columns * self._rows

@@ -1,6 +1,7 @@
 """OME-Zarr on a local disk, through zarr-python: NGFF up to 0.5, alone or as bioformats2raw lays it out."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ from zarr.storage import LocalStore
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError
 from stainsvc.base.json_files import read_limited
-from stainsvc.slides.file_types import has_zarr_group
+from stainsvc.slides.file_types import has_zarr_group, is_file
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.limits import MAX_METADATA_BYTES, check_image_size, check_slide_size
+from stainsvc.slides.limits import MAX_METADATA_BYTES, check_slide_size, check_tile_size
 from stainsvc.slides.pixel_size import PixelSize, in_microns, stated_pixel_size
 from stainsvc.slides.readers.ome_xml import read_calibration
 from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, SlideInfo, is_picture, to_rgba
@@ -120,6 +121,7 @@ class _Image:
 
 class _Level:
     def __init__(self, path: Path, array: "zarr.Array[Any]", names: list[str], *, has_every_chunk: bool) -> None:
+        self._path = path
         self._array = array
         self._names = names
         self._has_every_chunk = has_every_chunk
@@ -130,8 +132,10 @@ class _Level:
         self.planes = math.prod(length for name, length in self._lengths.items() if name not in "cyx")
         check_slide_size(path, self.size)
         depth = math.prod(length for name, length in chunks.items() if name not in "cyx")
-        check_image_size(path, self.chunk_size, "chunk", depth * math.ceil(chunks.get("c", 1) / 4))
+        check_tile_size(path, self.chunk_size, self.size, "chunk", depth * math.ceil(chunks.get("c", 1) / 4))
         channels = self._lengths.get("c", 1)
+        self._per_file = dict(zip(names, array.shards or array.chunks, strict=True))
+        self._first_channels = range(0, channels, self._per_file.get("c", 1))
         if not is_picture(array.dtype, channels) or channels == 2:
             raise InputError(path, f"has {channels} channels of {array.dtype}, not a brightfield picture", AS_RGB)
         if array.metadata.zarr_format == 2:
@@ -140,9 +144,12 @@ class _Level:
                 raise InputError(path, f"uses a codec that is not read ({min(unknown)})", _RECOMPRESS)
 
     def chunk(self, row: int, column: int) -> Pixels | None:
-        if self._has_every_chunk:
-            self._check_is_stored(row, column)
         width, height = self.chunk_size
+        absent = [key for key in self._keys_at(column * width, row * height) if not is_file(self._path / key)]
+        if absent and self._has_every_chunk:
+            raise ValueError(f"the chunk {absent[0]} is missing")
+        if len(absent) == len(self._first_channels) and not self._array.fill_value:
+            return None  # as below, in a tenth of the time
         rows, columns = Region(column * width, row * height, width, height).slices
         wanted = {"y": rows, "x": columns, "c": slice(None)}
         stored = np.asarray(self._array[tuple(wanted.get(name, self._lengths[name] // 2) for name in self._names)])
@@ -157,8 +164,10 @@ class _Level:
                 raise ValueError("the chunk of one channel is missing")
         return to_rgba(pixels)
 
-    def _check_is_stored(self, row: int, column: int) -> None:
-        place = tuple({"y": row, "x": column}.get(name, 0) for name in self._names)
-        key = self._array.store_path / self._array.metadata.encode_chunk_key(place)
-        if isinstance(key.store, LocalStore) and not (key.store.root / key.path).is_file():
-            raise ValueError(f"the chunk {key.path} is missing")
+    def _keys_at(self, x: int, y: int) -> Iterator[str]:
+        """Of the files that hold this pixel's channels."""
+        middle = {name: length // 2 for name, length in self._lengths.items()}
+        for channel in self._first_channels:
+            pixel = middle | {"c": channel, "y": y, "x": x}
+            place = tuple(pixel[name] // self._per_file[name] for name in self._names)
+            yield (self._array.store_path / self._array.metadata.encode_chunk_key(place)).path

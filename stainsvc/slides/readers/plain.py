@@ -1,5 +1,7 @@
 """Arrays, and plain images through Pillow."""
 
+import io
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -95,9 +97,18 @@ class ImageReader(Reader):
             return np.asarray(image.convert("RGBA"))
 
 
+class _BoundedFile(io.BufferedReader):
+    """Pillow asks for as many bytes as a JPEG 2000 header claims, and Python allocates them before it reads."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, os.fstat(self.fileno()).st_size))
+
+
 def open_image(path: Path) -> Reader | None:
     """None if the file is not a plain image."""
-    for image_type in _FORMATS:
-        with suppress(SyntaxError), image_type(path) as image:  # that error is Pillow's word for "not this format"
-            return ImageReader(path, image)
+    with _BoundedFile(io.FileIO(path)) as file:
+        for image_type in _FORMATS:
+            file.seek(0)
+            with suppress(SyntaxError):  # Pillow's word for "not this format"
+                return ImageReader(path, image_type(file))
     return None
