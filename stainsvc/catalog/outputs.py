@@ -34,6 +34,18 @@ def reserve(connection: Connection, name: OutputName, *, is_vacant: bool) -> boo
     return connection.execute(owner).first() == (name.slide_id, name.recipe_digest)
 
 
+def free_unused(connection: Connection, name: OutputName, job_id: int) -> None:
+    """Take back a vacant name from an earlier try at the same slide, which failed or was cancelled before using it."""
+    may_use_it = or_(
+        jobs.c.state.in_([State.RUNNING, State.PUBLISHING]) & (jobs.c.id != job_id),
+        jobs.c.report_path == output_names.c.report_path,
+    )
+    is_used = select(jobs.c.id).where(jobs.c.slide_id == name.slide_id, may_use_it).exists()
+    is_of_another_recipe = output_names.c.recipe_digest != name.recipe_digest
+    owned = delete(output_names).filter_by(key=name.key, slide_id=name.slide_id)
+    connection.execute(owned.where(is_of_another_recipe, ~is_used))
+
+
 def is_overtaken(connection: Connection, job_id: int) -> bool:
     """Of a job that is publishing: whether one that began publishing after it has a result under the same name."""
     named = select(jobs.c.slide_id, jobs.c.output_root, jobs.c.report_path, measures.c.at).join_from(jobs, measures)

@@ -116,3 +116,12 @@ def test_a_job_shows_and_reruns_the_route_that_its_stain_chose(site):
         (new,) = records(site.home, "jobs", "rerun", held.id, "--method", "macenko", "--note", "pale")
     assert (new["order"]["method"], new["order"]["format"]) == ("macenko", "tiff")
     assert site.job(held.id).review_note == "pale"
+
+
+def test_a_failed_try_does_not_keep_the_slides_name_but_a_result_that_was_moved_away_does(site, small):
+    failed = finished(site, small, regions=str(annotate(site.slides / "far.geojson", 5000)), include="Tumor")
+    done = finished(site, small, format="tiff")
+    assert (failed.state, done.output.path) == ("failed", "small.tif")
+    for location in (done.output, done.report):
+        site.path(location).unlink()
+    assert finished(site, small, format="tiff", method="reinhard").output.path != "small.tif"

@@ -8,6 +8,7 @@ import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ from stainsvc.slides.slide import open_slide
 from stainsvc.slides.synthetic import write_slide
 from tests.scans import difference
 from tests.service.browsing import Visitor
-from tests.service.modelling import shelve
+from tests.service.modelling import shelve, variant
 from tests.service.operating import finished, names_in, work
 from tests.service.servers import wait_for
 from tests.service.serving import admin_of, api_on_a_thread, new_token
@@ -242,3 +243,16 @@ def test_a_purge_through_the_api_closes_the_slides_view(site, small, admin):
     with admin_of(site) as api:
         api.post(f"/slides/{job.slide_id}/purge").raise_for_status()
     assert view() is None
+
+
+def test_torch_loads_while_a_slide_is_chosen_but_only_for_a_network(site, admin, model, monkeypatch):
+    imported = []
+    monkeypatch.setattr(trials, "sys", SimpleNamespace(modules={}))
+    monkeypatch.setattr(trials, "find_spec", bool)
+    monkeypatch.setattr(trials, "import_module", imported.append)
+    shelve(site, "map", variant(model, method="transport"))
+    admin.get("/try").raise_for_status()
+    assert not imported
+    shelve(site, "network", variant(model, method="staincut"))
+    admin.get("/try").raise_for_status()
+    assert wait_for(lambda: imported) == ["torch"]

@@ -32,6 +32,8 @@ def reserve_name(service: Service, job: JobRecord, folder: Location, recipe: Rec
         key = service.catalog.key_for(folder.root, unicodedata.normalize("NFC", stem).casefold())
         name = OutputName(key, job.slide_id or 0, digest, folder.root, output.path, report.path)
         with service.catalog.writing() as connection:
+            if is_vacant:
+                outputs.free_unused(connection, name, job.id)
             if outputs.reserve(connection, name, is_vacant=is_vacant) and may_replace:
                 return output, report
     raise _taken(path)
