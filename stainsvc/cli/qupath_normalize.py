@@ -106,7 +106,10 @@ def normalize(
             except InputError as error:
                 raise UsageError(f"--template-from {error}") from error
         skipped = _tell_skipped(images, as_json=as_json)
-        if shared_fit and sources:
+        if not sources:
+            say("There is nothing to normalize.")
+            raise typer.Exit(1 if skipped else 0)
+        if shared_fit:
             job = with_shared_fit(job, list(sources))
         batch = Batch.plan(job, list(sources), out, share)
         check_spares_images(loaded, batch)

@@ -64,6 +64,8 @@ def sync(
             say(f"would add: {copy.name}: {copy.output}")
     else:
         add_and_tell(loaded, copies, objects)
+    if not (out or noted or served):
+        say("For the results of `stainsvc qupath normalize`, give their folder with -o.")
     for copy in copies if as_json else []:
         print(copy.model_dump_json())
 

@@ -68,8 +68,7 @@ class Locator:
         if problem := _OURS if entry.is_ours else entry.shown.problem:
             return Image(entry, path, problem)
         if path is None:
-            where = "in the storage roots" if self._may_read else "on this machine"
-            return Image(entry, None, f"{file} was not found {where}. Mount its share, or add a path map.")
+            return Image(entry, None, self._not_found(file))
         image = Image(entry, path)
         has_report = os.path.exists(f"{str(path).rpartition('.')[0].removesuffix('.ome')}.qc.json")  # noqa: PTH110
         return image.examined() if has_report else image
@@ -91,6 +90,13 @@ class Locator:
             if self.is_mapped(entry) and path.is_relative_to(here) and is_windows(desktop) == is_windows(own[0])
         ]
         return uri_of(max(candidates)[-1]) if candidates else None
+
+    def _not_found(self, file: PurePath | None) -> str:
+        if self._may_read:
+            return f"{file} was not found in the storage roots. Mount its share, or add a path map."
+        if mapped := file and next(self._mapped(file), None):
+            return f"{file} was not found at {mapped}, where its path map leads. Mount its share, or check the map."
+        return f"{file} was not found on this machine. Mount its share, or add a path map with --map."
 
     def _places(self, file: PurePath) -> Iterator[Path]:
         """As QuPath does, the recorded place comes before the one that a moved project suggests."""

@@ -4,8 +4,7 @@ import hashlib
 import os
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -50,13 +49,14 @@ class Regions:
         return inside.reshape(pixels.shape[:-1])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class RegionChoice:
     """A GeoJSON file, or a folder with one for each slide, and the classes to use."""
 
     path: Path
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    _last: dict[Path, Regions] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def create(
@@ -96,8 +96,14 @@ class RegionChoice:
     def _only_excludes(self) -> bool:
         return bool(self.exclude) and not self.include
 
-    @lru_cache(maxsize=4)  # noqa: B019 - a job asks several times for each slide, and often for one file for all
     def _load(self, file: Path) -> Regions:
+        """Keeps the last one: a job asks several times for each slide, and often for the same file for all."""
+        regions = self._last.get(file) or self._read(file)
+        self._last.clear()
+        self._last[file] = regions
+        return regions
+
+    def _read(self, file: Path) -> Regions:
         outlines = read_outlines(file)
         # Cells lie inside their annotation, and often have its class or another's.
         outlines = [outline for outline in outlines if not outline.is_detection] or outlines

@@ -19,7 +19,7 @@ from stainsvc.qupath.uris import PathMap, path_in, uri_of
 from stainsvc.service.config import load_config
 from stainsvc.slides.framing import Framing
 from tests.command import json_lines, run
-from tests.qupath.projects import cropped, opened, rotated, sized, write_project
+from tests.qupath.projects import cropped, opened, qupath, rotated, sized, write_project
 from tests.scans import real
 
 SLIDE = opened("file:/data/a.svs")
@@ -169,3 +169,20 @@ def test_listing_takes_its_maps_from_the_settings(tmp_path):
     assert r"Z:\b.svs was not found" in missing["problem"]
     config = load_config(home=tmp_path)
     assert (config.watch, config.projects[0].path) == ((), tmp_path / "project.qpproj")
+
+
+def test_a_wrong_map_says_where_it_led_and_nothing_is_written(tmp_path):
+    project = write_project(tmp_path, {"a": opened("file:/S:/slides/a.svs")})
+    done = qupath("normalize", project, "-o", tmp_path / "out", "--map", rf"S:\slides={tmp_path / 'slids'}")
+    assert done.exit_code == 1
+    assert f"not found at {tmp_path / 'slids' / 'a.svs'}" in done.output
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_project_as_an_editor_saves_it_shows_the_same(tmp_path):
+    builder = opened("file:/S:/a.svs", metadata=sized("640", 512.0, ("0.25", 25e-2), sizeZ="1"))
+    file = write_project(tmp_path, {"Färbung 染色": builder})
+    file.write_text(file.read_text("utf-8"), "utf-8-sig", newline="\r\n")
+    (entry,) = Project.load(file).entries
+    assert (entry.name, entry.shown.problem) == ("Färbung 染色", None)
+    assert (entry.shown.framing.size, entry.shown.framing.pixel_size) == ((640, 512), (0.25, 0.25))

@@ -2,9 +2,6 @@
 
 import json
 
-import pytest
-
-from stainsvc.base.errors import UsageError
 from tests.qupath.projects import (
     geometry_cases,
     marked_slide,
@@ -12,6 +9,7 @@ from tests.qupath.projects import (
     ours_in,
     output_of,
     qupath,
+    rotated,
     size_and_landmark,
     stored_in,
     write_project,
@@ -28,8 +26,6 @@ def test_a_landmark_is_where_qupath_has_it_in_every_geometry(served, tmp_path, p
     done = qupath("submit", project, *options, *home)
     assert [json.loads(line)["state"] for line in done.stdout.splitlines()] == ["done"] * len(cases)
     assert (done.exit_code, all_bytes(tmp_path)) == (0, before)
-    with pytest.raises(UsageError, match="qupath normalize"):
-        qupath("submit", project, "--regions", tmp_path, *home)
     for _ in range(2):
         assert qupath("sync", project, *home).exit_code == 0
     added = ours_in(project)
@@ -41,6 +37,18 @@ def test_a_landmark_is_where_qupath_has_it_in_every_geometry(served, tmp_path, p
     qupath("normalize", project, "-o", tmp_path / "out", "--id", 4, *options[:5], "--add", *home)
     assert ours_in(project) == added
     assert (tmp_path / "out" / "a slide µ-rot90.tif").read_bytes() == output_of(added[3]).read_bytes()
+
+
+def test_a_folder_of_regions_is_matched_by_the_names_of_the_outputs(served, tmp_path, picture):
+    whole = opened(marked_slide(served.slides / "drawn" / "b.svs", picture))
+    project = write_project(tmp_path, {"turned": rotated(whole, 90), "upside down": rotated(whole, 180)})
+    for name in ("b", "b-rot90"):
+        triangle = {"type": "Polygon", "coordinates": [[[0, 0], [500, 0], [250, 500]]]}
+        (served.slides / "drawn" / f"{name}.geojson").write_text(json.dumps(triangle))
+    options = ["--method", "reinhard", "--force", "--regions", served.slides / "drawn", "--home", served.home]
+    turned, upside_down = map(json.loads, qupath("submit", project, *options, "--wait", "--json").stdout.splitlines())
+    assert json.loads(turned["result"]["metadata"]["stainsvc.recipe"])["regions"]
+    assert "has no annotations" in upside_down["error"]
 
 
 def test_the_api_reads_only_inside_the_roots(served, tmp_path, picture):
