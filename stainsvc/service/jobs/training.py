@@ -13,6 +13,7 @@ from stainsvc.service.jobs.pinning import locate_output
 from stainsvc.service.jobs.submitting import Submitted, Ticket, enqueue, key_and_digest, repeated
 from stainsvc.service.model_shelf import Labs
 from stainsvc.service.orders import Label, Options
+from stainsvc.slides.pixel_size import Microns
 from stainsvc.training.train import Training
 
 _FOLDER = "A folder of its slides or images: an absolute path in a storage root, or ROOT/PATH."
@@ -25,8 +26,8 @@ class TrainingOrder(Labs):
     method: Label
     preset: Label | None = None
     options: Options = Field(default_factory=dict)
-    source_mpp: float | None = Field(None, gt=0, description="The source lab's pixel size, whatever its files say.")
-    target_lab_mpp: float | None = Field(None, gt=0, description="Likewise, of the target lab.")
+    source_mpp: Microns | None = Field(None, description="The source lab's pixel size, whatever its files say.")
+    target_lab_mpp: Microns | None = Field(None, description="Likewise, of the target lab.")
 
 
 class TrainingSubmission(TrainingOrder, Ticket):
