@@ -9,15 +9,17 @@ from stainsvc.color.lab import from_lab, to_lab
 from stainsvc.color.stains import angle_between, unit
 
 _COUNT = 50_000
+_DENSEST = 10  # a vector has any length, but larger numbers are levels of RGB
 _LEAST_ANGLE = 5  # degrees
 _NEAR_ENOUGH = 1.0  # CIELAB units
 
 
 def pixels_with_stains(stains: tuple[Triple, Triple], concentrations: tuple[float, float], glass: Triple) -> Pixels:
     """With the mix of nuclei, cytoplasm and stroma of typical tissue. Raises UsageError for impossible numbers."""
+    _check_glass(glass)
     vectors = np.array(stains, float)
-    if not (np.isfinite(vectors).all() and vectors.min() >= 0 and vectors.any(axis=1).all()):
-        raise UsageError("A stain vector is the optical density of red, green and blue. None can be negative.")
+    if not (vectors.min() >= 0 and vectors.max() <= _DENSEST and vectors.any(axis=1).all()):
+        raise UsageError(f"A stain vector is the optical density of red, green and blue, each from 0 to {_DENSEST}.")
     if angle_between(*vectors) < _LEAST_ANGLE or unit(vectors[0])[0] < unit(vectors[1])[0]:
         raise UsageError("Hematoxylin absorbs clearly more red than the second stain. Check the order of the two.")
     if not all(0.05 <= each <= 6 for each in concentrations):
@@ -32,9 +34,10 @@ def pixels_with_stains(stains: tuple[Triple, Triple], concentrations: tuple[floa
 
 def pixels_with_moments(like: Pixels, mean: Triple, deviation: Triple, glass: Triple) -> Pixels:
     """`like`, moved and stretched in CIELAB. Raises UsageError for numbers that no tissue has."""
-    if not (0 < mean[0] < 100 and max(map(abs, mean[1:])) < 90 and min(deviation) > 0):
+    _check_glass(glass)
+    if not (0 < mean[0] < 100 and np.abs(mean[1:]).max() < 90 and all(0 < each < 100 for each in deviation)):
         raise UsageError(
-            "L* is 0 to 100, a* and b* lie around 0, and deviations are positive. "
+            "L* is 0 to 100, a* and b* lie around 0, and deviations are 0 to 100. "
             "For OpenCV's 8-bit Lab, whose a and b lie around 128, add --opencv."
         )
     lab = to_lab(like)
@@ -51,3 +54,8 @@ def pixels_with_moments(like: Pixels, mean: Triple, deviation: Triple, glass: Tr
 def from_opencv(mean: Triple, deviation: Triple) -> tuple[Triple, Triple]:
     """OpenCV stores L* times 2.55, and a* and b* plus 128."""
     return (mean[0] / 2.55, mean[1] - 128, mean[2] - 128), (deviation[0] / 2.55, deviation[1], deviation[2])
+
+
+def _check_glass(glass: Triple) -> None:
+    if not all(1 <= level <= 255 for level in glass):
+        raise UsageError("The glass is given in levels of red, green and blue, from 1 to 255.")

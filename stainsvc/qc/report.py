@@ -18,6 +18,7 @@ from stainsvc.slides.pixel_size import PixelSize
 SUFFIX = ".qc.json"
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 64_000_000
+_LONGEST_NAME = 255
 
 
 class SourceFacts(Record):
@@ -69,6 +70,8 @@ class Report(Record):
             fields = json.loads(read_limited(path, MAX_FILE_BYTES, remedy))
             if fields["format_version"] > FORMAT_VERSION:
                 raise InputError(path, "the QC report is from a newer stainsvc", "Upgrade stainsvc.")
+            if (name := fields["output"]) is not None and (Path(name).name != name or len(name) > _LONGEST_NAME):
+                raise ValueError("the output must be a file beside the report")
             return cls.model_validate(fields)
         except (*MISSHAPEN, RecursionError) as error:
             raise InputError(path, "is not a QC report, or is a damaged one", remedy) from error

@@ -36,21 +36,21 @@ class Campaign:
     def __init__(self):
         self._pool = None
 
-    def fault(self, use, path, seed=0):
+    def fault(self, use, path, seed=0, *, may_refuse=True):
         """None if `use(path, seed)` returns, or raises one clear error."""
         self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            return self._pool.submit(_capped, use, path, seed).result()
+            return self._pool.submit(_capped, use, path, seed, may_refuse).result()
         except BrokenProcessPool:
             self.close()
             return "it crashed or hung; stderr says where"
 
     def faults(self, use, original, mutate, usual):
         """Each case is a copy of the folder that `original` is in. One that fails is kept."""
+        assert self.fault(use, _copied(original, "unaltered") / original.name, may_refuse=False) is None
         found = []
         for seed in seeds(usual):
-            folder = Path(tempfile.mkdtemp(prefix=f"case-{seed}-", dir=original.parents[1]))
-            shutil.copytree(original.parent, folder, dirs_exist_ok=True)
+            folder = _copied(original, f"case-{seed}")
             change = mutate(folder / original.name, random.Random(f"{original.name} {seed}"))
             if fault := self.fault(use, folder / original.name, seed):
                 found.append(f"{folder}: {change}: {fault}")
@@ -64,7 +64,12 @@ class Campaign:
         self._pool = None
 
 
-def _capped(use, path, seed):
+def _copied(original, name):
+    folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=original.parents[1]))
+    return shutil.copytree(original.parent, folder, dirs_exist_ok=True)
+
+
+def _capped(use, path, seed, may_refuse):
     logging.getLogger("tifffile").disabled = True
     held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (held + MOST_BYTES, resource.getrlimit(resource.RLIMIT_AS)[1]))
@@ -75,7 +80,7 @@ def _capped(use, path, seed):
     try:
         use(path, seed)
     except Exception as error:  # noqa: BLE001 - each is judged
-        if not _is_clear(error, path):
+        if not (may_refuse and _is_clear(error, path)):
             frames = traceback.extract_tb((error.__cause__ or error).__traceback__)[-3:]
             places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
             return f"{type(error).__name__} at {places}: {str(error)!a:.300}"

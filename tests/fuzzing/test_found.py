@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image
 
 import stainsvc
-from stainsvc.base.errors import InputError
+from stainsvc.base.errors import InputError, OutputError, UsageError
 from stainsvc.base.tensor_files import pack, unpack
 from stainsvc.color.profiles import srgb_profile
 from stainsvc.methods import model
@@ -125,6 +125,25 @@ def test_a_broken_profile_is_dropped_from_a_slide_and_refused_in_a_template(fold
 def test_a_patch_may_carry_a_scanners_huge_profile(folder):
     Image.fromarray(RGB).save(folder / "a.png", icc_profile=(profile := srgb_profile() + bytes(13_000_000)))
     assert read_all(folder / "a.png")[1].info.profile == profile
+
+
+def test_a_report_names_only_a_file_beside_it(folder):
+    report = stainsvc.normalize(aperio(folder), folder / "out", "reinhard").report
+    report.write_text(json.dumps(json.loads(report.read_bytes()) | {"output": "../a.svs"}))
+    with pytest.raises(OutputError, match="not a QC report"):
+        stainsvc.normalize(folder / "a.svs", folder / "out", "reinhard")
+
+
+@pytest.mark.parametrize("odd", [float("nan"), float("inf"), -1, 1e300])
+def test_no_template_is_made_from_an_impossible_number(odd):
+    stains, glass = ((0.65, 0.7, 0.29), (0.07, 0.99, 0.11)), (245, 245, 245)
+    for make, *numbers in [
+        (Template.from_stains, stains, (1.9, 1), (245, odd, 245)),
+        (Template.from_stains, (stains[0], (0.07, odd, 0.11)), (1.9, 1), glass),
+        (Template.from_moments, (60, 25, -10), (12, odd, 6), glass),
+    ]:
+        with pytest.raises(UsageError):
+            make(*numbers)
 
 
 def test_a_note_that_names_no_file_is_refused(folder):

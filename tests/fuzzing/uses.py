@@ -26,7 +26,8 @@ def picture():
 
 def slide(path, seed):
     method, format = ("reinhard", "macenko", "icc")[seed % 3], ("tiff", "zarr")[seed % 2]
-    stainsvc.normalize(path, path.parent / "out", method, format=format, fill_damage=seed % 5 == 0, threads=1)
+    settings = {"format": format, "fill_damage": seed % 5 == 4, "force": seed % 7 == 0, "threads": 1}
+    assert stainsvc.normalize(path, path.parent / "out", method, **settings).output or not settings["force"]
     json.dumps(inspect_source(source_at(path)), allow_nan=False)
 
 

@@ -9,16 +9,16 @@ from pydicom import Dataset
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError, StainsvcError, describe
-from stainsvc.slides.geometry import Region, Size, ceil_div
+from stainsvc.slides.geometry import Size, ceil_div
 from stainsvc.slides.limits import check_plane_count, check_slide_size, check_tile_size
 from stainsvc.slides.pixel_size import PixelSize, stated_pixel_size
 from stainsvc.slides.readers.dicom_frames import Frames
 from stainsvc.slides.readers.dicom_series import is_level, is_resampled, read_header, tolerating_bad_values
-from stainsvc.slides.readers.reader import ALL_PARTS, AS_RGB, COPY_AGAIN, Reader, SlideInfo
+from stainsvc.slides.readers.reader import ALL_PARTS, AS_RGB, COPY_AGAIN, SlideInfo, TiledReader
 from stainsvc.slides.readers.tiles import TileGrid
 
 
-class DicomReader(Reader):
+class DicomReader(TiledReader):
     """The levels of one series, and the middle focal plane of each tile."""
 
     def __init__(self, path: Path, files: Sequence[Path]) -> None:
@@ -34,16 +34,8 @@ class DicomReader(Reader):
             _check_is_one_scan(path, levels)
             levels[0].check_has_all_parts()
             self._grids = [TileGrid(level.first.size, level.first.frames.size, level.tile) for level in levels]
-            for grid in self._grids:
-                opened.callback(grid.close)
             self.info = _describe(levels)
             self._opened = opened.pop_all()
-
-    def read(self, region: Region, level: int = 0) -> Pixels:
-        return self._grids[level].read(region)
-
-    def close(self) -> None:
-        self._opened.close()
 
 
 class _Instance:

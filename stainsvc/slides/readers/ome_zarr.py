@@ -52,13 +52,6 @@ class ZarrReader(SeriesReader):
             focal_planes=levels[0].planes,
         )
 
-    def read(self, region: Region, level: int = 0) -> Pixels:
-        return self._grids[level].read(region)
-
-    def close(self) -> None:
-        for grid in self._grids:
-            grid.close()
-
 
 def _ome_file(store: Path, name: str) -> bytes | None:
     file = store / "OME" / name

@@ -1,6 +1,7 @@
 """What every reader provides."""
 
 from abc import ABC, abstractmethod
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from stainsvc.base.errors import InputError
 from stainsvc.color.profiles import is_rgb_profile
 from stainsvc.slides.geometry import Region, Size
 from stainsvc.slides.pixel_size import PixelSize
+from stainsvc.slides.readers.tiles import TileGrid
 
 ALL_PARTS = "Copy the slide again with all its files."
 AS_RGB = "Export it as an 8-bit RGB tiled TIFF or OME-TIFF."
@@ -67,6 +69,22 @@ class Reader(ABC):
 
     def close(self) -> None:  # noqa: B027 - most readers hold nothing open
         """Release files. Not safe while another thread reads."""
+
+
+class TiledReader(Reader):
+    """A subclass sets a grid for each level, and what it holds open for them."""
+
+    _grids: list[TileGrid]
+    _opened: ExitStack | None = None
+
+    def read(self, region: Region, level: int = 0) -> Pixels:
+        return self._grids[level].read(region)
+
+    def close(self) -> None:
+        for grid in self._grids:
+            grid.close()
+        if self._opened:
+            self._opened.close()
 
 
 def is_picture(dtype: np.dtype[Any] | None, channels: int) -> bool:

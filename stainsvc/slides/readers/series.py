@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stainsvc.base.errors import InputError
-from stainsvc.slides.readers.reader import Reader
+from stainsvc.slides.readers.reader import TiledReader
 
 _PHOTOGRAPH = re.compile(r"(.* - )?(slide ?)?(label|macro|preview)( image)?", re.IGNORECASE)  # it may name the patient
 
 
-class SeriesReader(Reader):
+class SeriesReader(TiledReader):
     is_largest: bool
     """Whether it reads the image that it would without being given a series."""
 

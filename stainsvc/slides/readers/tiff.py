@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
-from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import InputError
-from stainsvc.slides.geometry import Region
 from stainsvc.slides.limits import check_image_size, check_plane_count, check_slide_size
 from stainsvc.slides.pixel_size import PixelSize, in_microns, stated_pixel_size
 from stainsvc.slides.readers.ome_xml import count_planes, read_calibration
@@ -48,16 +46,8 @@ class TiffReader(SeriesReader):
                 for pages in _reduced_levels(path, tiff, series):
                     self._grids.append(page_grid(file, pages))
                     levels.append(pages)
-            for grid in self._grids:
-                opened.callback(grid.close)
             self.info = _describe(tiff, series, [pages[0].keyframe for pages in levels], truncation)
             self._opened = opened.pop_all()
-
-    def read(self, region: Region, level: int = 0) -> Pixels:
-        return self._grids[level].read(region)
-
-    def close(self) -> None:
-        self._opened.close()
 
 
 def _check_header(path: Path, tiff: TiffFile) -> str | None:
