@@ -4,14 +4,13 @@ from pydantic import Field
 
 from stainsvc.base.arrays import Floats
 from stainsvc.color.estimation import vahadane_stains
-from stainsvc.methods.restaining import Restaining, StrengthPercentile
+from stainsvc.methods.restaining import Restaining
 from stainsvc_plugins.spams_solver import spams_stains
 
 
 class Vahadane(Restaining):
     """Restains, finding the stains by sparse non-negative factorization (Vahadane 2016)."""
 
-    strength_percentile: StrengthPercentile = None
     sparsity: float = Field(
         0.02, ge=0, le=1, description="How strongly each pixel is pushed to hold one stain. The paper has 0.1."
     )

@@ -44,7 +44,7 @@ def measure_staining(
     lone = colors.lone_stain
     if lone is None:
         stains = estimate(colors.well_stained)
-        if colors.stain is Stain.DAB and angle_between(stains[1], DAB) > _LEAST_BROWN:
+        if (keep_dab or colors.stain is Stain.DAB) and angle_between(stains[1], DAB) > _LEAST_BROWN:
             lone = 0
         elif keep_dab:
             hematoxylin, dab = concentrations(colors.well_stained, stains).T

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from stainsvc.base.arrays import Floats, Pixels, Triple
+from stainsvc.base.arrays import Floats, Mask, Pixels, Triple
 from stainsvc.color.density import to_density
 from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import DAB, EOSIN, HEMATOXYLIN, unit
@@ -16,8 +16,9 @@ from stainsvc.color.stains import DAB, EOSIN, HEMATOXYLIN, unit
 _WELL_STAINED = 0.3  # OD in the strongest channel; about L* 80 on white glass
 _SATURATED = 3.4  # OD; level 8 on white glass
 _PIXELS_TO_JUDGE = 20_000
-_JPEG_SHIFT = 0.045  # the most by which compression alone lowers red's share of the OD in dense pixels
-_AMPLE_EOSIN = 0.15  # the share of pink pixels beside which brown is pigment, not DAB
+_LEAST_EOSIN = 0.04  # the share of pink pixels: 0.1 and more in H&E, 0.01 in hematoxylin alone after JPEG
+_FEWEST_BROWN = 5  # pixels, about one positive nucleus
+_MEASURABLE_DAB = 0.002  # the share of brown pixels from which their colour can be estimated
 _GREY_CHROMA = 0.06  # the spread of OD over the channels, relative to the largest
 
 
@@ -56,10 +57,7 @@ class TissueColors:
 
     @cached_property
     def well_stained(self) -> Floats:
-        """`measurable` without the palest pixels, whose hue is mostly noise."""
-        strength = self.measurable.max(axis=1)
-        floor = min(_WELL_STAINED, float(percentile(strength, 50)))
-        return np.compress(strength >= floor, self.measurable.T, axis=1).T
+        return without_palest(self.measurable)
 
     @cached_property
     def stain(self) -> Stain | None:
@@ -72,19 +70,17 @@ class TissueColors:
         red, green, blue = density.T
         if np.mean((green > red) & (green > blue)) <= 0.4:  # nearly all of H&E absorbs green most
             return Stain.DAB
-        # So can a purple counterstain. But on the way from hematoxylin, eosin gains green, and DAB does not.
-        less_red, more_green = self._second_stain
-        has_eosin = np.mean((green > 1.7 * red) & (green > 1.2 * blue)) > _AMPLE_EOSIN
-        return Stain.DAB if less_red > _JPEG_SHIFT and more_green < 0.1 * less_red and not has_eosin else Stain.HE
+        # So can a purple counterstain. Beside eosin, brown is pigment; without it, any brown is DAB.
+        return Stain.HE if self.has_eosin or self._brown_pixels < _FEWEST_BROWN else Stain.DAB
 
     @cached_property
-    def _second_stain(self) -> tuple[float, float]:
-        """How much less red's share of the OD is, and how much more green's, in the pixels least like hematoxylin."""
-        density = self.well_stained[:_PIXELS_TO_JUDGE]
-        total = np.maximum(density.sum(axis=1), 1e-3)
-        red, green, blue = np.compress(total >= np.median(total), density.T / total, axis=1)
-        far = _highest(blue / 2 - red, 0.004)
-        return float(np.median(red) - red[far].mean()), float(green[far].mean() - np.median(green))
+    def has_eosin(self) -> bool:
+        """False for a counterstain, but also for the odd H&E patch whose stains are evenly mixed."""
+        return shows_eosin(self.well_stained[:_PIXELS_TO_JUDGE])
+
+    @cached_property
+    def _brown_pixels(self) -> int:
+        return int(np.count_nonzero(is_brown(self.density)))
 
     @property
     def textbook_stains(self) -> Floats:
@@ -93,20 +89,48 @@ class TissueColors:
 
     @cached_property
     def lone_stain(self) -> int | None:
-        """0 if there seems to be hematoxylin only, 1 for eosin or DAB only, None if both are there.
-
-        JPEG scatters one stain's hues as widely as two stains do, so only dense pixels count. Without eosin, none
-        of them is much pinker than usual. Without hematoxylin, even the darkest, which would be nuclei, are pink.
-        """
+        """0 if there seems to be hematoxylin only, 1 for eosin or DAB only, None if both are there."""
         density = self.well_stained[:_PIXELS_TO_JUDGE]
-        usual = unit(density.mean(axis=0))[0]  # red's OD: 0.1 or 0.2 in eosin, 0.5 to 0.7 in hematoxylin
-        if usual > 0.45:  # a purple hematoxylin has the hue of some H&E, which leaves less room
-            return 0 if self._second_stain[0] < (_JPEG_SHIFT if usual > 0.54 else 0.03) else None
-        in_red = unit(density[_highest(density[:, 0], 0.02)].mean(axis=0))[0]
-        in_green = unit(density[_highest(density[:, 1], 0.1)].mean(axis=0))[0]
-        # JPEG turns sharp edges grey, which absorbs red too, but unlike a nucleus it then absorbs less green.
-        pinkest_nuclei = 0.36 if in_green < usual + 0.005 else max(0.25, usual + 0.07)
-        return 1 if usual < 0.3 and in_red < pinkest_nuclei else None
+        usual = unit(density.mean(axis=0))[0]  # red's OD: 0.1 or 0.2 in eosin, 0.55 to 0.7 in hematoxylin
+        if usual > 0.53:  # one even hue that is any pinker may be a mixture
+            has_dab = self.stain is Stain.DAB and self._brown_pixels >= _MEASURABLE_DAB * len(self.pixels)
+            return None if has_dab or self.has_eosin else 0
+        return 1 if usual < 0.3 and not _has_nuclei(density, usual) else None
+
+
+def without_palest(density: Floats) -> Floats:
+    """The (N, 3) ODs but those whose hue is mostly noise. At least half remain."""
+    strength = density.max(axis=1)
+    floor = min(_WELL_STAINED, float(percentile(strength, 50)))
+    return np.compress(strength >= floor, density.T, axis=1).T
+
+
+def shows_eosin(density: Floats) -> bool:
+    """Whether enough of the (N, 3) well-stained ODs are plainly pink, or pinker than the nuclei.
+
+    Some hematoxylins are as purple as some H&E, so hue alone cannot tell. But on the way from the nuclei, eosin
+    loses red and gains green, while DAB and JPEG's fringes lose both.
+    """
+    red, green, blue = shares = density.T / np.maximum(density.sum(axis=1), 1e-3)
+    nuclei = shares[:, _highest(density[:, 0], 0.1)].mean(axis=1)
+    pink = (green > 2.2 * red) | ((red < nuclei[0] - 0.05) & (green > nuclei[1]))
+    return bool(np.mean(pink & (green > 1.05 * blue)) > _LEAST_EOSIN)
+
+
+def is_brown(density: Floats) -> Mask:
+    """Where an OD is DAB's, alone or over some hematoxylin. Channels are last."""
+    red, green, blue = np.moveaxis(density, -1, 0)
+    brown: Mask = (blue > green) & (blue > 1.3 * red) & (blue > _WELL_STAINED)
+    return brown
+
+
+def _has_nuclei(density: Floats, usual: float) -> bool:
+    """Whether the pixels of pink tissue that absorb most red hold hematoxylin. `usual` is red in its mean hue."""
+    nuclei = density[_highest(density[:, 0], 0.02)].mean(axis=0)
+    densest = density[_highest(density[:, 1], 0.1)].mean(axis=0)
+    # JPEG turns sharp edges grey, which absorbs red too. But unlike nuclei they are faint, and not the densest.
+    may_be_edges = nuclei[0] < 0.25 and unit(densest)[0] < usual + 0.02
+    return bool(unit(nuclei)[0] >= (0.42 if may_be_edges else max(0.25, usual + 0.07)))
 
 
 def _highest(values: Floats, share: float) -> NDArray[np.intp]:

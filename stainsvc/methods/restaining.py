@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from functools import lru_cache
-from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -20,16 +19,13 @@ from stainsvc.slides.sample import Sample
 
 _DARKEST = 1.75  # times the template's median OD; the densest lymph nodes come near it
 
-StrengthPercentile = Annotated[
-    float | None,
-    Field(ge=50, le=100, description="Of each stain's concentration, to be matched. Without one, its dense mean is."),
-]
-
 
 class Restaining(DabKeeping):
     """Subclass this and write `estimate_stains`."""
 
-    strength_percentile: StrengthPercentile = 99.0
+    strength_percentile: float | None = Field(
+        None, ge=50, le=100, description="Of each stain's concentration, to be matched. Without one, its dense mean is."
+    )
     max_gain: float = Field(3.0, ge=1, le=100, description="The most that a stain is multiplied or divided by.")
     keep_residual: bool = Field(True, description="Keep what the two stains do not explain, such as blood and pigment.")
 

@@ -88,7 +88,7 @@ def is_worth_fitting(slide: Slide, sample: Sample) -> bool:
 
 def _suits(sample: Sample, template: TissueColors) -> bool:
     """Hematoxylin alone is an ordinary negative for an immunostain, however purple it is."""
-    is_negative = template.stain is Stain.DAB and sample.stain is Stain.HE and sample.lone_stain == 0
+    is_negative = template.stain is Stain.DAB and sample.stain is Stain.HE and not sample.has_eosin
     return sample.stain is template.stain or is_negative
 
 
@@ -110,17 +110,18 @@ def check_sample(sample: Sample, measures: Measures, template: TissueColors) -> 
         yield _review("artefacts", f"{share} looks like folds, dirt or ink, and was left out of the fit. {_LOOK}")
     if sample.coverage.blur > 0.35:
         yield _review("blur", f"{sample.coverage.blur:.0%} of the tissue looks out of focus. Consider rescanning.")
-    if template.stain is Stain.HE and sample.lone_stain is not None:
-        present, absent = ("hematoxylin", "eosin") if sample.lone_stain == 0 else ("eosin", "hematoxylin")
-        yield _review("single_stain", f"This may be a single stain: there is {present} but hardly any {absent}.")
+    if template.stain is Stain.HE and sample.lone_stain == 1:
+        yield _review("single_stain", "This may be a single stain: there is eosin but hardly any hematoxylin.")
+    elif template.stain is Stain.HE and not sample.has_eosin:
+        reason = "This may be a single stain, or an immunostain with few positive cells"
+        yield _review("single_stain", f"{reason}: there is hematoxylin but hardly any eosin.")
 
 
 def check_output(measures: Measures, template: TissueColors) -> Iterator[Finding]:
     """What the transform does to the sample, which is what it will do to the slide."""
-    if measures.glass_after and np.abs(np.subtract(measures.glass_after, template.glass)).max() > 8:
-        yield _hold(
-            "tinted_glass", f"The method tints bare glass, to RGB {_levels(measures.glass_after)}. {_OTHER_METHOD}"
-        )
+    glass = measures.glass_after if measures.glass_seen else None
+    if glass and np.abs(np.subtract(glass, template.glass)).max() > 8:
+        yield _hold("tinted_glass", f"The method tints bare glass, to RGB {_levels(glass)}. {_OTHER_METHOD}")
     if measures.structure is not None and measures.structure < -0.2:
         yield _hold("inverted", f"The result is inverted: dark comes out light. {_OTHER_METHOD}")
     elif measures.structure is not None and measures.structure < 0.8:

@@ -13,6 +13,7 @@ from stainsvc.slides.labels import Label, is_tissue, label_points
 from stainsvc.slides.points import BLOCK_SIDE, MARGIN, Points, join_points, pick_points
 from stainsvc.slides.regions import Regions
 from stainsvc.slides.slide import Slide
+from stainsvc.slides.strokes import StrokeMap
 from stainsvc.slides.survey import ENOUGH_TISSUE, Survey, evenly_ordered, shows_something
 
 _CELL = 224  # pixels a side: whole blocks at each of the strides
@@ -45,13 +46,14 @@ def focus_on(regions: Regions, slide: Slide, survey: Survey, threads: int) -> Fo
         return pick_points(np.pad(slide.read(inside), [*inside.margins_in(padded), (0, 0)]), (x, y), stride)
 
     most = min(len(corners), _MOST_POINTS // (_CELL // stride) ** 2)
+    strokes = StrokeMap(slide.region, survey.overview, survey.points, survey.glass)
     cells: list[Points] = []
     while True:
         batch = corners[len(cells) : min(max(2 * len(cells), 128), most)]
         with closing(ordered_map(read_cell, batch.tolist(), threads)) as read:
             cells += read
         points = join_points(cells)
-        closer = _within(regions, points, label_points(points, survey.glass))
+        closer = _within(regions, points, label_points(points, survey.glass, strokes.under(points)))
         if len(cells) == most or _tissue_in(closer) >= ENOUGH_TISSUE:
             return max(focus, closer, key=_tissue_in)
 

@@ -8,7 +8,8 @@ Pens come in every colour, H&E's included, so no list of colours can do it. Inst
 - it lies on a band that differs from the tissue on both sides; or
 - even its lightest points are dark, as under translucent ink and in a fold.
 
-A nucleus can look like any of these, but it is small, while strokes and folds run on.
+A nucleus can look like any of these, but it is small, while strokes and folds run on. What is found is then followed
+through the blocks that share its colours.
 """
 
 from enum import IntEnum
@@ -45,6 +46,7 @@ _DENSEST_SMOOTH = 1.6  # OD of green; blur averages nuclei with paler tissue, wh
 _HUE_SPREAD = 0.025  # the standard deviation of red's share of the OD, which is 0.1 in eosin and 0.4 in hematoxylin
 _FEWEST_WITNESSES = 8  # blocks
 _GREY = 0.15  # chroma
+_SCARCE = 4  # a rarity; such colours, as of one vessel's blood, would sway a fit by whether ink hides them
 _ALIEN = 16  # the rarity of a colour that the tissue all but lacks
 
 
@@ -74,7 +76,7 @@ def _label_blocks(blocks: Blocks, strokes: Mask) -> NDArray[np.uint8]:
     wash &= ~_smooth_tissue(blocks, wash)
     grey = _grey_debris(blocks, smooth)
     foreign = green_ink | wash | blocks.extensive(grey)
-    clear, rarity = grow_tissue(blocks, foreign, strokes, allowed=~grey)
+    clear, rarity = grow_tissue(blocks, foreign | strokes, allowed=~grey)
     tissue = count_points(clear) > 0
 
     if np.count_nonzero(tissue) < 0.05 * np.count_nonzero(foreign):  # only the ragged edges of a stroke
@@ -88,7 +90,7 @@ def _label_blocks(blocks: Blocks, strokes: Mask) -> NDArray[np.uint8]:
         [Label.INK, Label.BLURRED, Label.TISSUE, Label.WASH],
         Label.LEFT_OUT,
     ).astype(np.uint8)
-    speck = ((rarity > _ALIEN) | ~clear) & tissue[:, np.newaxis]
+    speck = ((rarity > _SCARCE) | ~clear) & tissue[:, np.newaxis]
     return np.where(speck, np.uint8(Label.LEFT_OUT), labels[:, np.newaxis])
 
 

@@ -4,72 +4,78 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask
+from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import DAB, HEMATOXYLIN, unit
-from stainsvc.color.tissue import chroma
+from stainsvc.color.tissue import is_brown, shows_eosin, without_palest
 from stainsvc.slides.blocks import STAINED, Blocks
 
 _PALE = 0.5  # OD; ink over tissue is never paler
 _BLACK = 2.1  # OD, in every channel
-_PINK = 1.25  # green's OD over red's, above which a point holds more than hematoxylin
-_LEAST_PINK = 0.1  # of the points of tissue that has eosin; JPEG turns less of hematoxylin alone pink
 _ACROSS_H_DAB = unit(np.cross(HEMATOXYLIN, DAB))
 _NUCLEAR_HUE = np.cos(np.radians(8))
 _SHORTEST_FOLD = 4  # blocks; smaller dense spots are common, and would come and go with any change elsewhere
 _HUE_BINS = 40  # for each of red's and blue's share of the OD; about 2.5 degrees wide
 _DENSITY_BINS = 16  # a factor of 1.35 each, from STAINED up
+_BINS = _HUE_BINS**2 * _DENSITY_BINS
+_INKED_SHARE = 0.2  # of all the points of a colour; much less, and a vessel would lead on into all the stroma
 _RARE_PERCENT = 5  # of the tissue's own points have a rarity above 1
 
 
-def grow_tissue(blocks: Blocks, foreign: Mask, strokes: Mask, allowed: Mask) -> tuple[Mask, Floats]:
+def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Floats]:
     """The (B, 64) points that lie in tissue, judged against its most typical blocks, and each one's rarity there.
 
     `foreign` blocks are known not to be tissue, and taint their neighbours; others outside `allowed` do not.
-    `strokes` are left out too, but not followed any further, since some are vessels.
     """
-    tissue = _typical(blocks.color, among=allowed & ~blocks.spread(foreign | strokes))
+    candidates = allowed & ~blocks.spread(foreign)
+    tissue = _typical(blocks.color, among=candidates)
     rarity: Floats = np.full(blocks.stained.shape, np.inf, np.float32)
     if not tissue.any():
         return np.zeros_like(blocks.stained), rarity
     red, green, blue = blocks.density
-    # Hematoxylin alone can absorb green most, too. Without eosin, brown is DAB: focal, and at times nearly black.
-    has_eosin = blocks.mean(green > _PINK * red)[tissue].mean() > _LEAST_PINK
-    is_he = has_eosin and np.mean(blocks.color[tissue].argmax(axis=1) == 1) > 0.5
+    # Without eosin, brown is DAB: focal, and at times nearly black.
+    is_he = _is_he(blocks, candidates)
     excused = may_be_dab(blocks.color) & (not is_he)
     unlike_he = ((green < 0.9 * red) | (green < 1.15 * blue)) & is_he
     black = (blocks.density.min(axis=0) > _BLACK) & is_he
-    may_be_ink = (blocks.density.max(axis=0) > _PALE) & ~excused[:, np.newaxis]
+    dab = np.zeros_like(black) if is_he else excused[:, np.newaxis] | is_brown(np.moveaxis(blocks.density, 0, -1))
+    may_be_ink = (blocks.density.max(axis=0) > _PALE) & ~dab
     floor = np.sort(blocks.density, axis=-1)[..., 5] * ~excused  # each channel's lightest tenth
     bins = _color_bins(blocks.density)
     # A block counts once in each bin, so that a colour must be widespread, not just plentiful, to be usual.
-    ranked = np.sort(np.where(blocks.stained, bins, -1), axis=-1)
+    ranked = np.sort(np.where(blocks.stained, bins.astype(np.int32), -1), axis=-1)
     once = np.diff(ranked, axis=-1, prepend=np.int32(-1)) > 0
 
     is_windowed = len(blocks.where) > 1
-    as_dark_as_ink = _as_dark_as_ink(blocks, foreign)
     foreign = foreign | blocks.extensive(blocks.mean(black) > 0.25)
     for _ in range(2):  # the second time, against all that the first admitted
         tissue &= ~blocks.spread(foreign)
         if not tissue.any():
             break
         usual = _prevalence(ranked[once & tissue[:, np.newaxis]]).take(bins)
-        rarity = np.percentile(usual[tissue][blocks.stained[tissue]][::7], _RARE_PERCENT) / usual * may_be_ink
+        least_usual = percentile(usual[blocks.stained & tissue[:, np.newaxis]][::7], _RARE_PERCENT)
+        rarity = float(least_usual) / usual * may_be_ink
         is_rare = rarity > 1
         rare, strange = blocks.mean(is_rare), blocks.mean(is_rare & unlike_he)
         # Dense tissue, such as epidermis, has few light points too. Usual colours earn it more room.
-        usual_floor = np.percentile(floor[:, tissue], 90, axis=1, keepdims=True)
+        usual_floor = percentile(floor[:, tissue].T, 90)[:, np.newaxis]
         veiled = (floor > np.where(rare > 0.08, 1.2, 1.6) * (usual_floor + STAINED)).any(axis=0)
         odd = blocks.extensive(veiled | (rare > 0.4) | (strange > 0.2))
         if odd.any() and (tissue & ~odd).any():
-            crowded = _crowded_nuclei(blocks, tissue & ~odd)
-            odd, rare = odd & ~crowded, rare * ~crowded
+            odd &= ~_crowded_nuclei(blocks, tissue & ~odd)
         foreign |= blocks.extensive(odd, 1 if is_windowed else _SHORTEST_FOLD) | (strange > 0.5)
-        # What is as dark as the ink, but in H&E's hues, is only under it if it is joined to it.
-        foreign |= blocks.mean(as_dark_as_ink & is_rare & unlike_he) > 0.15
-        foreign = blocks.joined(foreign, blocks.mean(as_dark_as_ink & is_rare) > 0.15, steps=100)
-        foreign = blocks.joined(foreign, rare > 0.22, steps=8)  # into the fainter parts of a stroke or fold
-        tissue = allowed & ~blocks.spread(foreign | strokes)
-    clear = (allowed & tissue.any())[:, np.newaxis] & ~blocks.near(foreign | strokes)
+        tissue = allowed & ~blocks.spread(foreign)
+    left_out = _followed(blocks, foreign, bins, spared=dab)
+    clear = (allowed & tissue.any())[:, np.newaxis] & ~blocks.near(left_out)
     return clear, np.where(black, np.inf, rarity)
+
+
+def _is_he(blocks: Blocks, among: Mask) -> bool:
+    """Whether these blocks absorb green most, and not just because their hematoxylin is purple."""
+    if np.mean(blocks.color[among].argmax(axis=1) == 1) <= 0.5:
+        return False
+    points = np.flatnonzero(blocks.stained & among[:, np.newaxis])
+    density = blocks.density.reshape(3, -1).take(points[:: 1 + len(points) // 2000], axis=1).T
+    return shows_eosin(without_palest(density))
 
 
 def _crowded_nuclei(blocks: Blocks, tissue: Mask) -> Mask:
@@ -78,7 +84,7 @@ def _crowded_nuclei(blocks: Blocks, tissue: Mask) -> Mask:
     They have the hue of the nuclei elsewhere, and no darker points, while folds and ink darken nuclei too.
     """
     points = blocks.density[:, tissue].reshape(3, -1)[:, ::5]
-    nuclei = points[:, points[0] >= np.percentile(points[0], 98)].mean(axis=1)
+    nuclei = points[:, points[0] >= percentile(points[0], 98)].mean(axis=1)
     alike = unit(blocks.color) @ unit(nuclei) > _NUCLEAR_HUE
     darker = blocks.mean(blocks.density.sum(axis=0) > 1.35 * nuclei.sum()) > 0.1
     detail = blocks.mean(blocks.coarse)
@@ -86,13 +92,20 @@ def _crowded_nuclei(blocks: Blocks, tissue: Mask) -> Mask:
     return crowded
 
 
-def _as_dark_as_ink(blocks: Blocks, foreign: Mask) -> Mask:
-    """Vivid ink that is plain to see on glass also darkens all the tissue under it, by at least its own density."""
-    inks = blocks.color[foreign & (blocks.color.max(axis=1) > 2 * _PALE) & (chroma(blocks.color) > 0.7)]
-    if len(inks) < 8:
-        return np.zeros_like(blocks.stained)
-    covered: Mask = (blocks.density > 0.85 * np.median(inks, axis=0)[:, np.newaxis, np.newaxis]).all(axis=0)
-    return covered
+def _followed(blocks: Blocks, marked: Mask, bins: NDArray[np.intp], spared: Mask) -> Mask:
+    """The `marked` blocks, and those joined to them whose colours are found mainly there: the rest of a stroke."""
+    if not marked.any() or marked.all():
+        return marked
+    overall = np.bincount(bins[blocks.stained], minlength=_BINS) + 3  # or a colour seen once would be all ink
+    for _ in range(3):
+        share = np.bincount(bins[marked][blocks.stained[marked]], minlength=_BINS) / overall
+        inked = blocks.mean(share.astype(np.float32).take(bins) * ~spared)
+        # A wide blurred area holds much of every colour, which singles out no block.
+        alike = inked > _INKED_SHARE + percentile(inked[~marked], 50)
+        before, marked = marked, blocks.joined(marked, alike, steps=100)
+        if marked.all() or np.array_equal(marked, before):
+            break
+    return marked
 
 
 def may_be_dab(color: Floats) -> Mask:
@@ -107,23 +120,22 @@ def _typical(color: Floats, among: Mask) -> Mask:
         return among
     features = np.column_stack([10 * unit(color), np.log(np.linalg.norm(color, axis=-1))])
     distance = np.linalg.norm(features - np.median(features[among], axis=0), axis=-1)
-    typical: Mask = among & (distance <= np.percentile(distance[among], 85))
+    typical: Mask = among & (distance <= percentile(distance[among], 85))
     return typical
 
 
-def _color_bins(density: Floats) -> NDArray[np.int32]:
+def _color_bins(density: Floats) -> NDArray[np.intp]:
     """Each point's cell in a histogram over hue and density."""
     total = np.maximum(density.sum(axis=0), STAINED)
     red, blue = np.clip(density[::2] / total * _HUE_BINS + 2, 0, _HUE_BINS - 1).astype(np.int32)
     depth = np.minimum(np.log(total / STAINED) / 0.3, _DENSITY_BINS - 1).astype(np.int32)
-    bins: NDArray[np.int32] = (red * _HUE_BINS + blue) * _DENSITY_BINS + depth
+    bins: NDArray[np.intp] = ((red * _HUE_BINS + blue) * _DENSITY_BINS + depth).astype(np.intp)
     return bins
 
 
 def _prevalence(bins: NDArray[np.int32]) -> Floats:
     """How often each bin, or one beside it, occurs; never quite 0."""
-    counts = np.bincount(bins, minlength=_HUE_BINS**2 * _DENSITY_BINS).astype(np.float32)
-    counts = counts.reshape(_HUE_BINS, _HUE_BINS, _DENSITY_BINS)
-    for axis in range(3):
-        counts = counts + np.roll(counts, 1, axis) + np.roll(counts, -1, axis)
+    counts = np.bincount(bins, minlength=_BINS).astype(np.float32)
+    for step in (1, _DENSITY_BINS, _HUE_BINS * _DENSITY_BINS):  # to the next bin in density, blue and red
+        counts[step:-step] += counts[: -2 * step] + counts[2 * step :]
     return np.maximum(counts, 0.5)

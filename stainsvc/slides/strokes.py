@@ -1,55 +1,66 @@
 """Finding pen strokes by their shape, which gives away even those in the tissue's own colours.
 
-All along a stroke, the tissue differs from that on both sides of it, and in the same way. Averaged along a line,
-that difference stays, while those of nuclei and fibres cancel.
+All along a stroke, the tissue differs from that on both sides of it, and in the same way: in colour, or in having
+less texture. Averaged along a line, that difference stays, while those of nuclei and fibres cancel.
 """
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, unpacked
+from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import unit
 from stainsvc.slides.blocks import QUARTER, Blocks, find_blocks, stained_points
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.points import BLOCK_SIDE, Points, pick_all_over
 
 _FEWEST_BLOCKS = 20  # a side; a smaller picture shows too little of a stroke's length
-_CELLS = ((1, 2.2, 16), (2, 2.0, 12), (4, 2.0, 12))  # side in half blocks, least contrast, directions tried
+_CELLS = ((1, 2.3, 16), (2, 2.0, 12), (4, 1.9, 12))  # side in half blocks, least contrast, directions tried
 _LENGTH = 16  # cells along a line
 _FLANK = 2  # cells from a line to either side of it
-_MOST_CONTRAST = 3  # of one cell, so that a few vivid ones make no line
+_MOST_CONTRAST = 3.3  # of one cell, so that a few vivid ones make no line
 _LEAST_STAINED = 0.25  # of a cell's points, for it to have a colour
+_FILLED = 0.7  # of a mosaic of windows: enough for a line to be followed, with few overlaps
 _LESS_TISSUE = math.cos(math.radians(15))
 
 
 class StrokeMap:
-    """The strokes on a large slide: those in its overview, or else in its windows put together."""
+    """The strokes on a large slide: those in its overview, or else in its windows pushed together."""
 
     def __init__(self, region: Region, overview: Pixels | None, windows: Points, glass: Triple) -> None:
-        picture = _put_together(windows, region) if overview is None else overview
+        self._shrink = 1.0
+        if overview is None:
+            self._shrink = min(1.0, math.sqrt(windows.words.size * windows.stride**2 / region.area / _FILLED))
+            picture, self._scale = self._mosaic(windows), np.full(2, 1 / windows.stride)
+        else:
+            picture, self._scale = overview, np.divide(overview.shape[1::-1], (region.width, region.height))
         points = pick_all_over(picture)
         blocks = find_blocks(points, stained_points(points, glass), glass)
-        self._marked = np.zeros_like(blocks.where)
-        self._marked[blocks.where] = find_strokes(blocks)
-        self._scale = np.divide(picture.shape[1::-1], (region.width, region.height)) / blocks.side
+        self._marked = np.zeros_like(blocks.where[0])
+        self._marked[blocks.where[0]] = find_strokes(blocks)
+        self._scale /= blocks.side
 
     def under(self, windows: Points) -> Mask:
         """Which of their blocks lie under a stroke."""
-        centres = ((windows.block_corners() + BLOCK_SIDE * windows.stride / 2) * self._scale).astype(int)
-        marked: Mask = self._marked[0, centres[..., 1], centres[..., 0]]
+        centres = ((self._block_corners(windows) + BLOCK_SIDE * windows.stride / 2) * self._scale).astype(int)
+        centres = np.minimum(centres, np.subtract(self._marked.shape[::-1], 1))  # a window may overhang the picture
+        marked: Mask = self._marked[centres[..., 1], centres[..., 0]]
         return marked
 
+    def _block_corners(self, windows: Points) -> NDArray[np.int64]:
+        """In pixels, once each window has moved as a whole towards the slide's corner."""
+        moves = (windows.corners * (1 - self._shrink)).astype(np.int64)
+        return windows.block_corners() - moves[:, np.newaxis, np.newaxis]
 
-def _put_together(windows: Points, region: Region) -> Pixels:
-    """RGBA with a pixel for each point. It is empty if the windows cover too little for a line to be followed."""
-    if windows.words.size * windows.stride**2 < 0.4 * region.area:
-        return np.zeros((1, 1, 4), np.uint8)
-    words = np.zeros((region.height // windows.stride + 1, region.width // windows.stride + 1), windows.words.dtype)
-    x, y = np.moveaxis(windows.block_corners() // windows.stride, -1, 0)[..., np.newaxis]
-    down, right = np.divmod(np.arange(BLOCK_SIDE**2), BLOCK_SIDE)
-    words[y + down, x + right] = windows.words
-    return unpacked(words)
+    def _mosaic(self, windows: Points) -> Pixels:
+        """RGBA with a pixel for each point."""
+        x, y = np.moveaxis(self._block_corners(windows) // windows.stride, -1, 0)[..., np.newaxis]
+        words = np.zeros((y.max() + BLOCK_SIDE, x.max() + BLOCK_SIDE), windows.words.dtype)
+        down, right = np.divmod(np.arange(BLOCK_SIDE**2), BLOCK_SIDE)
+        words[y + down, x + right] = windows.words
+        return unpacked(words)
 
 
 def find_strokes(blocks: Blocks) -> Mask:
@@ -57,12 +68,14 @@ def find_strokes(blocks: Blocks) -> Mask:
     windows, rows, columns = blocks.where.shape
     if windows > 1 or min(rows, columns) < _FEWEST_BLOCKS:
         return np.zeros(len(blocks.stained), bool)
+    texture = np.log(blocks.coarse + np.float32(2))  # a veil multiplies detail; 2 levels are noise
     in_quarter = np.eye(4, dtype=np.float32)[QUARTER] * 4 / len(QUARTER)
-    quarters = np.zeros((4, rows + rows % 2, columns + columns % 2, 4), np.float32)
+    quarters = np.zeros((5, rows + rows % 2, columns + columns % 2, 4), np.float32)
     down, right = np.nonzero(blocks.where[0])
     quarters[:3, down, right] = (blocks.density * blocks.stained) @ in_quarter
-    quarters[3, down, right] = blocks.stained @ in_quarter
-    cells = quarters.reshape(*quarters.shape[:3], 2, 2).swapaxes(2, 3).reshape(4, 2 * quarters.shape[1], -1)
+    quarters[3, down, right] = (texture * blocks.stained) @ in_quarter
+    quarters[4, down, right] = blocks.stained @ in_quarter
+    cells = quarters.reshape(*quarters.shape[:3], 2, 2).swapaxes(2, 3).reshape(5, 2 * quarters.shape[1], -1)
     found = np.zeros(cells.shape[1:], bool)
     for side, contrast, directions in _CELLS:
         ridges = _ridges(_pooled(cells * ~found, side), contrast, directions)
@@ -77,12 +90,12 @@ def _pooled(grid: Floats, side: int) -> Floats:
 
 
 def _ridges(cells: Floats, least_contrast: float, directions: int) -> Mask:
-    """The cells on lines that stand out. `cells` is (4, H, W): summed ODs, and the share that is stained."""
+    """The cells on lines that stand out. `cells` is (5, H, W): summed ODs, summed texture, and the share stained."""
     margin = _LENGTH // 2
     width = cells.shape[2] + 2 * margin
     # With the rows end to end, a move in any direction is a slice.
-    flat = np.pad(cells, [(0, 0), (margin, margin), (margin, margin)]).reshape(4, -1)
-    shown, color = flat[3] >= _LEAST_STAINED, flat[:3] / np.maximum(flat[3], _LEAST_STAINED)
+    flat = np.pad(cells, [(0, 0), (margin, margin), (margin, margin)]).reshape(5, -1)
+    shown, color = flat[4] >= _LEAST_STAINED, flat[:4] / np.maximum(flat[4], _LEAST_STAINED)
     tissue, found = unit(flat[:3].sum(axis=1)), np.zeros_like(shown)
     spread = _usual_spread(color, shown, width)
     color = np.linalg.inv(spread).astype(np.float32) @ color
@@ -104,7 +117,7 @@ def _ridges(cells: Floats, least_contrast: float, directions: int) -> Mask:
         )
         if not len(starts):
             continue
-        starts = starts[unit((spread @ off[:, starts]).T) @ tissue < _LESS_TISSUE]
+        starts = starts[unit((spread[:3] @ off[:, starts]).T) @ tissue < _LESS_TISSUE]
         on_line = np.add.outer(starts, line)
         # A line can run on beyond the end of a stroke, so each of its cells must agree with it.
         agreement = np.einsum("ijk,ij->jk", single[:, on_line + across] - single[:, on_line], off[:, starts])
@@ -118,9 +131,10 @@ def _usual_spread(color: Floats, shown: Mask, width: int) -> Floats:
     pairs = [(np.flatnonzero(shown[apart:] & shown[:-apart])[::3], apart) for apart in (_FLANK, _FLANK * width)]
     steps = usual = np.hstack([color[:, first + apart] - color[:, first] for first, apart in pairs])
     for _ in range(2):
-        spread: Floats = np.linalg.cholesky(usual @ usual.T / max(usual.shape[1], 1) + 1e-5 * np.eye(3))
+        spread: Floats = np.linalg.cholesky(usual @ usual.T / max(usual.shape[1], 1) + 1e-5 * np.eye(4))
         scaled = np.linalg.inv(spread) @ steps
-        usual = steps[:, np.argsort(_dot(scaled, scaled))[: steps.shape[1] * 9 // 10]]
+        sizes = _dot(scaled, scaled)
+        usual = steps.compress(sizes <= percentile(sizes, 90), axis=1) if len(sizes) else steps
     return spread
 
 

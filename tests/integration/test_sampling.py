@@ -1,14 +1,22 @@
 """The sample sees the tissue, and nothing but the tissue steers a fit."""
 
+import json
+
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 import stainsvc
-from stainsvc.base.arrays import to_levels
+from stainsvc.base.arrays import to_levels, with_alpha
+from stainsvc.slides.geometry import Region
 from stainsvc.slides.labels import Label
+from stainsvc.slides.points import MARGIN, join_points, pick_points
+from stainsvc.slides.regions import RegionChoice
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import open_slide
+from stainsvc.slides.strokes import StrokeMap
+from stainsvc.slides.survey import evenly_ordered
 from stainsvc.slides.synthetic import generate_section, write_slide
 from tests.scans import LAB_A, LAB_B, METHODS, blurred, difference, jpeg, real, sample_of, scan, stroke
 
@@ -71,6 +79,22 @@ def test_a_thin_stroke_does_not_steer_the_fit_of_a_large_slide(tmp_path, has_pyr
             write_slide(tmp_path / f"{number}.svs", rgb)
         scans = sorted(tmp_path.iterdir())
     assert difference(*(stainsvc.fit(source)(tile) for source in scans)).mean() < 0.5
+
+
+@pytest.mark.parametrize("method", ["vahadane", "macenko", "ruifrok"])
+def test_hiding_the_one_vessel_with_blood_does_not_steer_the_fit(method):
+    with Image.open(real("pairs/mitos14/case07_hamamatsu.png")) as image:
+        clean = np.array(image)
+    marked = clean.copy()
+    marked[:, 640:720] = PENS["green"]
+    assert change_in_the_rest(clean, marked, method) < 1
+
+
+def test_a_stroke_is_followed_where_it_hardly_stands_out():
+    with Image.open(real("samples/tiatoolbox/target_image.png")) as image:
+        clean = np.array(image.convert("RGB"))[:, ::-1]
+    absorbed = 0.7 * stroke(clean.shape, 63) * (1 - np.divide((72, 33, 117), 255))
+    assert change_in_the_rest(clean, to_levels(clean * (1 - absorbed)), "vahadane") < 1
 
 
 def test_a_lone_follicle_is_not_a_fold(section):
@@ -183,3 +207,28 @@ def test_a_thin_stroke_in_the_tissues_hues_is_left_out_in_any_direction(all_tiss
 @pytest.fixture(scope="module")
 def all_tissue():
     return scan(generate_section((700, 700), seed=5, tissue_share=1), LAB_A)
+
+
+def test_a_thin_stroke_is_left_out_of_a_small_region_too(tmp_path, all_tissue):
+    clean = np.tile(all_tissue, (2, 2, 1))
+    outline = {"type": "Polygon", "coordinates": [[[400, 300], [600, 300], [600, 500], [400, 500], [400, 300]]]}
+    (tmp_path / "box.geojson").write_text(json.dumps({"type": "Feature", "geometry": outline, "properties": {}}))
+    with open_slide(veiled(clean, (170, 70, 130), width=24)) as slide:
+        sample = sample_slide(slide, 1, RegionChoice.create(tmp_path / "box.geojson", (), ()).for_slide(slide))
+    assert np.isin(sample.pixels @ [1, 1 << 8, 1 << 16], clean[300:500, 400:600] @ [1, 1 << 8, 1 << 16]).mean() > 0.99
+
+
+def test_a_stroke_is_found_across_scattered_windows(all_tissue):
+    clean = np.tile(all_tissue, (2, 2, 1))
+    rgba = with_alpha(veiled(clean, (170, 70, 130), width=70))
+    columns, rows = np.indices((42, 42)).reshape(2, -1)
+    corners = 32 * np.column_stack([columns, rows])[evenly_ordered(columns, rows)[:500]]  # a quarter of the area
+    side = 32 + 2 * MARGIN
+    windows = join_points(
+        [pick_points(rgba[y : y + side, x : x + side], (x + MARGIN, y + MARGIN), 1) for x, y in corners]
+    )
+    found = StrokeMap(Region(0, 0, 1400, 1400), None, windows, LAB_A["glass"]).under(windows)
+    x, y = np.moveaxis(windows.block_corners() + 4, -1, 0)
+    is_inked = stroke(clean.shape, 70)[y, x, 0] > 0.5
+    assert found[is_inked].mean() > 0.7
+    assert found[~is_inked].mean() < 0.05

@@ -19,6 +19,7 @@ from stainsvc.slides.synthetic import write_slide
 from tests.scans import (
     IHC,
     LAB_A,
+    LAB_B,
     METHODS,
     TEXTBOOK,
     blurred,
@@ -169,13 +170,23 @@ def test_a_few_positive_cells_make_an_immunostain(section, positive_rows):
     assert "hold" not in findings(rgb, template=template).values()
 
 
-@pytest.mark.parametrize("counterstain", [TEXTBOOK, LAB_A])
-def test_one_positive_nucleus_in_ten_makes_an_immunostain_on_a_purple_counterstain(section, counterstain):
-    nuclei, rest = np.moveaxis(section, -1, 0)
-    positive = (np.indices(nuclei.shape).sum(axis=0) // 30 % 10 == 0) * (nuclei > 0.6)
+def with_positive_cells(section, counterstain, side):
+    """An immunostain whose only positive nuclei are in one square."""
+    nuclei, rest = np.moveaxis(section[300:800, 400:900], -1, 0)
+    positive = np.zeros_like(nuclei)
+    positive[200 : 200 + side, 200 : 200 + side] = 1
+    positive *= nuclei > 0.6
     amounts = np.stack([(0.25 * rest + 0.7 * nuclei) * (1 - positive / 2), 0.8 * nuclei * positive], axis=-1)
-    rgb = jpeg(scan(amounts, IHC, stains=(counterstain["stains"][0], IHC["stains"][1])))
-    assert findings(rgb) == {"wrong_stain": "hold"}
+    return jpeg(scan(amounts, IHC, stains=(counterstain, IHC["stains"][1])))
+
+
+@pytest.mark.parametrize("counterstain", [TEXTBOOK["stains"][0], LAB_A["stains"][0], (0.5, 0.78, 0.37)])
+def test_an_immunostain_never_passes_for_he_however_sparse_and_purple(section, counterstain):
+    sparse, negative = (with_positive_cells(section, counterstain, side) for side in (50, 0))
+    assert findings(sparse) == {"wrong_stain": "hold"}
+    assert "single_stain" in findings(negative)
+    template = stainsvc.Template.create([with_positive_cells(section, counterstain, 300)])
+    assert findings(sparse, template=template) == findings(negative, template=template) == {}
 
 
 def test_brown_pigment_does_not_make_he_an_immunostain(section):
@@ -187,6 +198,10 @@ def test_brown_pigment_does_not_make_he_an_immunostain(section):
 @pytest.mark.parametrize("lab", [TEXTBOOK, LAB_A])
 def test_eosin_alone_is_noticed_though_jpeg_turns_its_edges_grey(lab):
     assert "single_stain" in findings(jpeg(scan(flat_discs(400), lab, gains=(0, 1)), 70))
+
+
+def test_faint_eosin_alone_is_noticed_after_coarse_jpeg(section):
+    assert "single_stain" in findings(jpeg(scan(section[300:800, 400:900], LAB_B, gains=(0, 0.5)), 40))
 
 
 def test_a_blue_counterstain_out_of_focus_is_not_ink():
@@ -227,6 +242,14 @@ def test_a_bad_transform_is_caught_before_anything_is_written(picture, spoil, co
         measures = measure(slide, sample_slide(slide), template, transform)
     found = [*rules.check_output(measures, template), *rules.check_fit(measures, template)]
     assert (verdict, code) in [finding[:2] for finding in found]
+
+
+def test_glass_that_a_patch_does_not_show_cannot_be_tinted(section, picture):
+    template = builtin_template()
+    with open_slide(scan(section[400:600, 500:700] + 0.25, LAB_A)) as slide:
+        measures = measure(slide, sample_slide(slide), template, stainsvc.fit(to_levels(picture * 0.9)))
+    assert min(measures.glass_after) > max(template.glass) + 8
+    assert "tinted_glass" not in [finding.code for finding in rules.check_output(measures, template)]
 
 
 def test_no_real_he_is_held_and_few_are_reviewed():

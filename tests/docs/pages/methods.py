@@ -1,0 +1,2 @@
+def prepare(desk):
+    desk.slides("reference.png", "patches/a.png")
