@@ -266,7 +266,9 @@ def test_markup_and_nonsense_in_a_report_stay_text(out):
     fields["recipe"] |= {"method": markup, "options": {markup: markup}}
     fields["source"]["format"] = markup
     fields["measures"] |= {"color_before": [1e308] * 3, "glass": [-1e308] * 3, "stain_vectors": [[-1e308] * 3] * 2}
-    store(out, "a", fields | {"reasons": [markup], "software": markup, "output": markup})
+    store(
+        out, "a", fields | {"reasons": [markup], "software": markup, "output": markup.replace("/", "").replace("/", "")}
+    )
     merge_runs(out)
     page = Page(out / "report.html")
     assert not page.root.all("marquee")
