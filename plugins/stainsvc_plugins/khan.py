@@ -1,7 +1,7 @@
 """Khan et al., A nonlinear mapping approach to stain normalization in digital histopathology images, 2014."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from stainsvc.base.arrays import Floats, Triple, mix
 from stainsvc.base.records import Array
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.curves import GRID, bounded, changes
-from stainsvc.color.darkening import boldest_darkening
+from stainsvc.color.darkening import boldest_share
 from stainsvc.color.density import from_density, to_density
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.staining import measure_staining
@@ -87,12 +87,11 @@ class Khan(DabKeeping):
         gains = [np.interp(1, GRID, curve) for curve in curves]
         even = 1 if keep_dab else np.sqrt(np.prod(gains))
 
-        def transfer(share: float) -> SplineTransfer:
+        def transfer(recolored: float, uneven: float) -> SplineTransfer:
             """The classes' stains are mixtures, so more real eosin reads as less hematoxylin, and can come out lighter.
 
-            Against that, the curves are evened out first, and then the stains keep more of their own colours.
+            Against that, the stains may keep some of their own colours, and the two curves may be evened out.
             """
-            uneven, recolored = max(2 * share - 1, 0), min(2 * share, 1)
             return SplineTransfer(
                 source_glass=sample.glass,
                 target_glass=template.glass,
@@ -102,7 +101,9 @@ class Khan(DabKeeping):
                 residual_gain=1 if keep_dab else min(1, uneven * min(gains) + (1 - uneven) * even),
             )
 
-        return boldest_darkening(transfer, sample.glass, [template.textbook_stains])
+        real = [template.textbook_stains]
+        recolored = boldest_share(partial(transfer, uneven=0), sample.glass, real)
+        return transfer(recolored, boldest_share(partial(transfer, recolored), sample.glass, real))
 
     def _curve(self, source: Floats, target: Floats) -> Floats:
         known = ~np.isnan(source + target)

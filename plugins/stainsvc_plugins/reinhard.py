@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -9,7 +9,7 @@ from stainsvc.base.arrays import Floats, Pixels, Triple, as_triple, flat_levels,
 from stainsvc.base.compiled import kernel
 from stainsvc.base.formulas import Channel, channels_of, clipped, formula, rows_of, single, smaller
 from stainsvc.color.colormap import ColorMap
-from stainsvc.color.darkening import boldest_darkening
+from stainsvc.color.darkening import boldest_share
 from stainsvc.color.density import from_density, to_density
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.lab import Channels, lab_of_light, level_of, light_of, light_of_lab, light_of_level, to_lab
@@ -114,9 +114,8 @@ class Reinhard(DabKeeping):
         if keep_dab or self.check_darkening:
             stains = measure_staining(sample, macenko_stains, stains).stains
 
-        def transfer(share: float) -> LabTransfer:
+        def transfer(move: float, stretch: float) -> LabTransfer:
             """L* always falls with more stain, but where hues move far, the mean level can rise all the same."""
-            stretch, move = max(2 * share - 1, 0), min(2 * share, 1)  # the stretch is given up first
             gains = wanted ** np.array([1, stretch, stretch])
             hue = move * target_mean[1:] + (1 - move) * source_mean[1:]
             shifts = np.array([lightness, *hue]) - gains * source_mean
@@ -132,8 +131,10 @@ class Reinhard(DabKeeping):
             )
 
         if not self.check_darkening:
-            return transfer(1)
-        return boldest_darkening(transfer, sample.glass, [stains, template.textbook_stains])
+            return transfer(1, 1)
+        real = [stains, template.textbook_stains]
+        move = boldest_share(partial(transfer, stretch=0), sample.glass, real)
+        return transfer(move, boldest_share(partial(transfer, move), sample.glass, real))
 
 
 def _restore_dab(before: Floats, after: Floats, stains: tuple[Triple, Triple]) -> Floats:

@@ -5,7 +5,6 @@ and a map that pulls the two far apart, in hue or in gain, can make that brighte
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,23 +13,25 @@ from stainsvc.color.colormap import ColorMap
 from stainsvc.color.density import from_density
 from stainsvc.color.lab import to_lab
 
-M = TypeVar("M", bound=ColorMap)
-
 _STEPS = 24  # concentrations of each stain
 _AMOUNTS = np.indices((_STEPS, _STEPS)).reshape(2, -1).T * (2.5 / (_STEPS - 1))  # up to the densest nuclei
-_SHARES = np.linspace(1, 0, 11).tolist()
-_UNSEEN = 0.35  # levels
+_SHARE_STEP = 0.1
+_SHARES = [_SHARE_STEP * step for step in range(10, -1, -1)]
+_UNSEEN = 0.25  # levels
 
 
-def boldest_darkening(build: Callable[[float], M], glass: Triple, stain_matrices: Sequence[Floats]) -> M:
-    """The first of `build(1)`, `build(0.9)`, ... `build(0)` that no stain brightens, or else the nearest to it."""
-    tried = []
+def boldest_share(build: Callable[[float], ColorMap], glass: Triple, stain_matrices: Sequence[Floats]) -> float:
+    """The largest share, from 0 to 1, of some change for which no stain brightens `build(share)`; or else the best.
+
+    It is interpolated between those tried, so that a slightly different sample cannot make the result jump.
+    """
+    excess: list[float] = []
     for share in _SHARES:
         candidate = build(share)
-        tried.append((max(lightening(candidate, glass, stains) for stains in stain_matrices), candidate))
-        if tried[-1][0] < _UNSEEN:
-            break
-    return min(tried, key=lambda each: each[0])[1]
+        excess.append(max(lightening(candidate, glass, stains) for stains in stain_matrices) - _UNSEEN)
+        if excess[-1] <= 0:
+            return share if len(excess) == 1 else share + _SHARE_STEP * excess[-1] / (excess[-1] - excess[-2])
+    return _SHARES[excess.index(min(excess))]
 
 
 def lightening(colormap: ColorMap, glass: Triple, stains: Floats) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from stainsvc.base.arrays import Floats, as_triple
-from stainsvc.color.darkening import boldest_darkening
+from stainsvc.color.darkening import boldest_share
 from stainsvc.color.quantiles import percentile
 from stainsvc.color.staining import Staining, measure_staining
 from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit, unmixing
@@ -61,7 +61,7 @@ class Restaining(DabKeeping):
                 residual_gain=residual_gain,
             )
 
-        return boldest_darkening(transfer, sample.glass, [sample.textbook_stains])
+        return transfer(boldest_share(transfer, sample.glass, [sample.textbook_stains]))
 
     def _measure(self, colors: TissueColors, target_stains: Floats, keep_dab: bool, least_angle: float = 0) -> Staining:
         def estimate(density: Floats) -> Floats:
