@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from stainsvc.base.computing import Computing
+from stainsvc.slides.pixel_size import Microns
 
 
 class Settings(Computing):
@@ -15,4 +16,4 @@ class Settings(Computing):
     lpips: bool = False
     lpips_backbone: Path | None = None
     lpips_tiles: int = Field(2, ge=1, le=256)
-    source_mpp: float | None = Field(None, gt=0)
+    source_mpp: Microns | None = None

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stainsvc.base.arrays import Pixels, Triple
-from stainsvc.base.errors import UsageError
+from stainsvc.base.errors import PluginError, UsageError, describe
 from stainsvc.learning.devices import half_precision, torch_threads
 from stainsvc.learning.freezing import fold_statistics
 from stainsvc.learning.tensors import load_weights, to_images, to_unrounded_levels
@@ -77,7 +77,7 @@ class Runner:
                 start += len(batch)
             except RuntimeError as error:  # MPS and cuDNN raise no OutOfMemoryError
                 if not re.search("out of memory|ALLOC_FAILED", str(error)):
-                    raise
+                    raise PluginError(f"The network failed ({describe(error)}). Try another --device.") from error
                 self._use_less_memory(len(batch), area, takes_turns)
         return tiles.numpy()
 

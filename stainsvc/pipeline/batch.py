@@ -98,10 +98,11 @@ class Batch:
             raise OutputError(self.out_dir, cause, remedy)
 
     def _run_tasks(self, staging: Staging, advance: Callable[[float], None]) -> Iterator[Result]:
-        small = [task for task in self.tasks if task.pixels <= _SMALL]
+        largest = _SMALL if len(self.tasks) > 1 else 0
+        small = [task for task in self.tasks if task.pixels <= largest]
         with closing(_side_by_side(self.job, small, staging)) as small_results:
             for task in self.tasks:
-                if task.pixels <= _SMALL:
+                if task.pixels <= largest:
                     result = next(small_results)
                     advance(task.pixels)
                 else:

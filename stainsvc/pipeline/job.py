@@ -20,6 +20,7 @@ from stainsvc.methods.template import Template, resolve_template
 from stainsvc.methods.tiling import TileTransform
 from stainsvc.outputs.provenance import Recipe
 from stainsvc.slides.framing import Framing
+from stainsvc.slides.pixel_size import Microns
 from stainsvc.slides.regions import RegionChoice, Regions
 from stainsvc.slides.sample import Sample, sample_slide
 from stainsvc.slides.slide import Slide, SlideLike, open_slide
@@ -32,8 +33,8 @@ class SlideSettings(Record):
     levels: Levels | None = None
     quality: int | None = Field(None, ge=1, le=100)
     lossless: bool = False
-    source_mpp: float | None = Field(None, gt=0)
-    target_mpp: float | None = Field(None, gt=0)
+    source_mpp: Microns | None = None
+    target_mpp: Microns | None = None
     crop: bool = True
     framing: Framing | None = None
     fill_damage: bool = False

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from pydantic import Field
-
 from stainsvc.base.computing import Computing
 from stainsvc.methods.lab import Lab
 from stainsvc.methods.model import Model
 from stainsvc.methods.trainer import Run
+from stainsvc.slides.pixel_size import Microns
 from stainsvc.training.train import Training
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -20,8 +19,8 @@ Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 class Settings(Computing):
     """Each lab's pixel size is in µm, and overrides what its files say."""
 
-    source_mpp: float | None = Field(None, gt=0)
-    target_lab_mpp: float | None = Field(None, gt=0)
+    source_mpp: Microns | None = None
+    target_lab_mpp: Microns | None = None
 
 
 def train(

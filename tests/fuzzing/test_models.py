@@ -6,7 +6,7 @@ from tests.fuzzing import mutations, uses
 from tests.learned_methods import TINY_DEEP, TINY_RESNET
 from tests.networks import trained, transform_of, unpaired_labs
 
-CASES = 12
+CASES = 15
 TRAININGS = {
     "transport": {"method": "transport", "preset": None},
     "correction": {"steps": 1},
