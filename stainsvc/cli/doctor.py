@@ -8,8 +8,8 @@ import typer
 from typer import Option
 
 from stainsvc.base.errors import UsageError
+from stainsvc.base.text import printable
 from stainsvc.cli.options import AsJson, BrokerUrl, ConfigFile, DatabaseUrl, Home, Roots
-from stainsvc.cli.terminal import printable
 
 
 def doctor(

@@ -10,10 +10,11 @@ from typer import Option, Typer
 
 from stainsvc.base.choices import DEFAULT_METHOD
 from stainsvc.base.errors import StainsvcError, UsageError
+from stainsvc.base.text import printable
 from stainsvc.base.units import counted
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.recipe_options import LocalOptions, SourceMpp
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
     from stainsvc.evaluation.candidates import Candidate

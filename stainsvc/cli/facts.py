@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from datetime import datetime
 
-from stainsvc.cli.terminal import printable
+from stainsvc.base.text import printable
 
 
 def print_facts(facts: Mapping[str, object], *, as_json: bool) -> None:

@@ -11,11 +11,12 @@ from typer import Argument, Context, Option
 
 from stainsvc.base.choices import Review, State, Verdict
 from stainsvc.base.errors import UsageError
+from stainsvc.base.text import printable
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import ColorOptions, parse
 from stainsvc.cli.remote import ServiceOptions, TargetLab, connect, path_for_server
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
     from stainsvc.service.client import Client

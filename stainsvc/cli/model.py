@@ -7,13 +7,14 @@ import typer
 from typer import Argument, Option, Typer
 
 from stainsvc.base.choices import State, Verdict
+from stainsvc.base.text import printable
 from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.model_making import SourceLabMpp, TargetLabMpp, TrainingOptions
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.recipe_options import parse
 from stainsvc.cli.remote import Priority, ServiceOptions, Wait, connect, path_for_server, wait_for
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.terminal import say
 from stainsvc.cli.versions import Reference, add_catalog_commands
 
 if TYPE_CHECKING:

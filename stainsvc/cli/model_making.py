@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from stainsvc.base.text import printable
 from stainsvc.base.units import counted
 from stainsvc.cli.recipe_options import Device, LocalThreads
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
     from stainsvc.methods.lab import Lab

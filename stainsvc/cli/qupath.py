@@ -6,12 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from stainsvc.base.text import printable
 from stainsvc.base.units import counted
 from stainsvc.cli import qupath_normalize, qupath_submit, qupath_sync
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson, ConfigFile, Home
 from stainsvc.cli.qupath_options import Maps, ProjectPath, SelectOptions, open_project
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.terminal import say
 
 app = Typer(no_args_is_help=True, help="Normalize the images of a QuPath project.", rich_markup_mode=None)
 

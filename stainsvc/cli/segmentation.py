@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stainsvc.base.choices import DEFAULT_METHOD
+from stainsvc.base.text import printable
 from stainsvc.cli.evaluate import check_output, print_tables
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.recipe_options import Device, LocalThreads
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
     from stainsvc.evaluation.segmentation.design import Lesson

@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 from stainsvc.base.choices import DEFAULT_METHOD
 from stainsvc.base.errors import InputError, OutputError, UsageError
 from stainsvc.base.files import needs_overwrite, stored_at, write_atomically
+from stainsvc.base.text import printable
 from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
@@ -21,7 +22,7 @@ from stainsvc.cli.recipe_options import (
     RegionOptions,
     local_job,
 )
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.terminal import say
 from stainsvc.cli.versions import add_catalog_commands
 
 if TYPE_CHECKING:

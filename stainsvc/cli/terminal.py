@@ -1,16 +1,10 @@
 """Talking to a person. All of it goes to standard error, which leaves standard output to programs."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """A file name may hold line breaks and terminal escapes."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+from stainsvc.base.text import printable
 
 
 def say(line: str) -> None:

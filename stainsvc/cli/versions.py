@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
+from stainsvc.base.text import printable
 from stainsvc.cli.connecting import CatalogOptions
 from stainsvc.cli.facts import print_facts
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
-from stainsvc.cli.terminal import printable, say
+from stainsvc.cli.terminal import say
 
 if TYPE_CHECKING:
     from stainsvc.cli.shelves import Shelf

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stainsvc.base.errors import InputError, UsageError
+from stainsvc.base.text import readable
 from stainsvc.base.units import counted
 from stainsvc.evaluation.candidates import Candidate, TargetLooks
 from stainsvc.evaluation.leaks import note_seen_tissue, note_unknown_training, refuse_seen_images
@@ -18,7 +19,6 @@ from stainsvc.evaluation.subjects import find_subjects
 from stainsvc.evaluation.summary import compare_rows, summarize, with_cohort_values
 from stainsvc.learning.devices import find_device
 from stainsvc.learning.transform import NetworkNormalizer
-from stainsvc.qc.pages.text import readable
 from stainsvc.slides.geometry import ceil_div
 
 MAX_ROWS = 64

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import DamageError, StainsvcError, describe
+from stainsvc.base.text import readable
 from stainsvc.base.threads import ordered_map
 from stainsvc.evaluation.fsim import fsim
 from stainsvc.evaluation.results import BLUR, NOTHING, Example, Score
@@ -21,7 +22,6 @@ from stainsvc.evaluation.subjects import Subject
 from stainsvc.evaluation.treatments import Treatment, blurred, normalized, unchanged
 from stainsvc.pipeline.job import Job
 from stainsvc.qc.pages.document import picture_url
-from stainsvc.qc.pages.text import readable
 from stainsvc.qc.rules import verdict_of
 from stainsvc.slides.sketches import sketch_of
 

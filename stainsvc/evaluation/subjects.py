@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stainsvc.base.errors import UsageError
+from stainsvc.base.text import readable
 from stainsvc.evaluation.results import LeftOut
-from stainsvc.qc.pages.text import readable
 from stainsvc.slides.pairing import pair_by_stem
 from stainsvc.slides.sources import Source, find_sources
 

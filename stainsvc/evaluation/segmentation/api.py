@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from stainsvc.base.text import readable
 from stainsvc.evaluation.segmentation.design import list_arms, split_sites
 from stainsvc.evaluation.segmentation.labelled import load_labelled
 from stainsvc.evaluation.segmentation.lessons import Course
@@ -11,7 +12,6 @@ from stainsvc.evaluation.segmentation.results import Study, summarize
 from stainsvc.evaluation.segmentation.running import Progress, give_all
 from stainsvc.evaluation.segmentation.settings import Settings
 from stainsvc.learning.devices import find_device
-from stainsvc.qc.pages.text import readable
 
 
 def evaluate_segmentation(

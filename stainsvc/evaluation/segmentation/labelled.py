@@ -12,9 +12,9 @@ from PIL import Image
 from stainsvc.base.arrays import Mask, Pixels, over_glass
 from stainsvc.base.errors import InputError, UsageError, describe
 from stainsvc.base.tensor_files import digest_of
+from stainsvc.base.text import readable
 from stainsvc.evaluation.segmentation.settings import Settings
 from stainsvc.evaluation.subjects import find_in_name
-from stainsvc.qc.pages.text import readable
 from stainsvc.slides.geometry import ceil_div
 from stainsvc.slides.pairing import pair_by_stem
 from stainsvc.slides.sample import Sample, sample_slide

@@ -7,13 +7,13 @@ from typing import TextIO
 
 from markupsafe import Markup
 
+from stainsvc.base.text import readable
 from stainsvc.qc.pages.cards import Cards
 from stainsvc.qc.pages.cohort import describe_cohort
 from stainsvc.qc.pages.document import asset, render_in_pieces
 from stainsvc.qc.pages.entries import OUTCOMES, Entry
 from stainsvc.qc.pages.failures import Failure, to_json
 from stainsvc.qc.pages.plots import hex_color, swatch
-from stainsvc.qc.pages.text import readable
 from stainsvc.qc.pictures import CHANGED, MARK_COLORS
 from stainsvc.slides.labels import Label
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from stainsvc.base.choices import Verdict
+from stainsvc.base.text import readable
 from stainsvc.qc.pages.entries import Entry
 from stainsvc.qc.pages.facts import Facts, fact_groups, recipe_facts, source_line
 from stainsvc.qc.pages.images import jpeg_url, png_url, small_jpeg_url
-from stainsvc.qc.pages.text import readable
 from stainsvc.qc.report import Report
 
 FULL_BYTES = 16_000_000  # for cards with every picture: 100 to 400 slides

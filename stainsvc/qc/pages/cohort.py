@@ -7,9 +7,9 @@ import numpy as np
 from markupsafe import Markup
 
 from stainsvc.base.arrays import Floats
+from stainsvc.base.text import readable
 from stainsvc.qc.pages import plots
 from stainsvc.qc.pages.entries import Entry
-from stainsvc.qc.pages.text import readable
 
 _MOST_TEMPLATES = 12  # more crosses would hide the slides
 

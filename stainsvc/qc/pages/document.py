@@ -11,10 +11,10 @@ from jinja2 import DictLoader, Environment, StrictUndefined
 from markupsafe import Markup
 
 from stainsvc.base.arrays import Pixels
+from stainsvc.base.text import readable
 from stainsvc.base.units import counted
 from stainsvc.base.version import SOFTWARE
 from stainsvc.qc.pages.images import data_url
-from stainsvc.qc.pages.text import readable
 
 
 def render(template: Path, style: str = "", **values: object) -> str:

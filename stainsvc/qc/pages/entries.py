@@ -8,7 +8,7 @@ from typing import Self
 from stainsvc.base.arrays import Triple
 from stainsvc.base.choices import Verdict
 from stainsvc.base.errors import InputError
-from stainsvc.qc.pages.text import readable
+from stainsvc.base.text import readable
 from stainsvc.qc.report import Report
 
 FAILED = "failed"

@@ -6,10 +6,10 @@ import math
 from markupsafe import Markup
 
 from stainsvc.base.arrays import Triple
+from stainsvc.base.text import readable
 from stainsvc.color.tissue import Stain
 from stainsvc.qc.measures import Measures
 from stainsvc.qc.pages.plots import hex_color, swatch
-from stainsvc.qc.pages.text import readable
 from stainsvc.qc.report import Report
 
 Facts = dict[str, str]

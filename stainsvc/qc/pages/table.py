@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TextIO
 
+from stainsvc.base.text import readable
 from stainsvc.qc.measures import Measures
 from stainsvc.qc.pages.entries import Entry
-from stainsvc.qc.pages.text import readable
 from stainsvc.qc.report import SUFFIX, Report
 
 _RGB, _LAB = ("r", "g", "b"), ("l", "a", "b")

@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from stainsvc.base.errors import StainsvcError
 from stainsvc.base.logs import log
-from stainsvc.qc.pages.text import readable
+from stainsvc.base.text import readable
 from stainsvc.service.views.base import PROBLEMS
 
 EXPECTED = (StainsvcError, RequestValidationError, HTTPException)

@@ -13,11 +13,11 @@ from starlette.datastructures import ImmutableMultiDict
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from stainsvc.base.choices import Role
+from stainsvc.base.text import readable
 from stainsvc.base.units import counted, format_bytes
 from stainsvc.base.version import SOFTWARE
 from stainsvc.catalog import drift_alerts, reviews
 from stainsvc.catalog.database import Connection
-from stainsvc.qc.pages.text import readable
 from stainsvc.service.pages import wording
 from stainsvc.service.pages.assets import asset_url
 from stainsvc.service.pages.cookies import NOTICE, read_cookie, write_cookie

@@ -9,10 +9,10 @@ from starlette.concurrency import run_in_threadpool
 
 from stainsvc.base.arrays import Pixels
 from stainsvc.base.errors import NotFoundError
+from stainsvc.base.text import readable
 from stainsvc.catalog import jobs
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.pipeline.zooms import TILE
-from stainsvc.qc.pages.text import readable
 from stainsvc.service.api.parameters import TheService
 from stainsvc.service.context import Service
 from stainsvc.service.viewing.comparison import Side, close_views, view_of

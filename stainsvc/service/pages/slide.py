@@ -5,11 +5,11 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from stainsvc.base.choices import Review
+from stainsvc.base.text import readable
 from stainsvc.catalog import events, jobs, reviews, search
 from stainsvc.catalog.database import Connection, now
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.qc.pages.facts import fact_groups, recipe_facts, source_line
-from stainsvc.qc.pages.text import readable
 from stainsvc.service.api.parameters import TheService
 from stainsvc.service.jobs.showing import job_view
 from stainsvc.service.orders import order_taken

@@ -4,8 +4,8 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from stainsvc.base.choices import Review, State, Verdict
+from stainsvc.base.text import readable
 from stainsvc.catalog.jobs import JobRecord
-from stainsvc.qc.pages.text import readable
 
 
 class Standing(NamedTuple):

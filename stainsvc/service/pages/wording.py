@@ -4,7 +4,7 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from stainsvc.qc.pages.text import readable
+from stainsvc.base.text import readable
 
 _ACTORS = {"token": "{}", "user": "{} (command line)", "watch": "watched folder {}", "worker": "worker {}"}
 
