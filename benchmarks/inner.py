@@ -1,9 +1,10 @@
-"""What stainsvc is compared with. Each runs in a process of its own and prints the seconds of its work alone."""
+"""Peers, limits and our Python call. Each runs in a process of its own and prints the seconds of its work alone."""
 
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -50,6 +51,18 @@ def decode_openslide(slide, threads):
         return _timed(lambda corner: handle.read_region(corner, 0, (1024, 1024)), corners, int(threads))
 
 
+def normalize(source, out, threads, *choice):
+    """As a program that is already running. `choice` is a keyword and its value."""
+    import stainsvc
+
+    source, chosen = Path(source), dict([choice] if choice else [], threads=int(threads), force=True)
+    stainsvc.fit(np.random.default_rng(0).integers(99, 255, (99, 99, 3), np.uint8), **chosen)
+    started = time.perf_counter()
+    for path in sorted(source.iterdir()) if source.is_dir() else [source]:
+        stainsvc.normalize(path, out, **chosen)
+    return time.perf_counter() - started
+
+
 def _timed(function, items, threads):
     def run_share(first):
         for item in items[first::threads]:
@@ -62,4 +75,5 @@ def _timed(function, items, threads):
 
 
 if __name__ == "__main__":
-    print({peer.__name__: peer for peer in (libvips, decode_tiles, decode_openslide)}[sys.argv[1]](*sys.argv[2:]))
+    functions = {each.__name__: each for each in (libvips, decode_tiles, decode_openslide, normalize)}
+    print(functions[sys.argv[1]](*sys.argv[2:]))
