@@ -42,10 +42,14 @@ def lock(picture, folder, repeats):
         counts = []
         for flags in (["--gil"], ["--idle"]):
             stacks = [stack for _ in range(repeats) for stack in _sampled_stacks(slide, format, flags)]
-            counts.append(sum(count for stack, count in stacks if "render_whole" in stack))
+            counts.append(sum(count for stack, count in stacks if "render_whole" in stack and not _starts_numba(stack)))
         whole = sum(count for stack, count in stacks if "stainsvc/cli/app.py" in stack)
         print(f"To {format}: {counts[0] / counts[1]:.1%} of rendering holds the lock", end="; ")
         print(f"{1 - counts[1] / whole:.1%} of the run is not rendering")
+
+
+def _starts_numba(stack):
+    return "compile" in stack.partition("compiled.py")[2]
 
 
 def _sampled_stacks(slide, format, flags):
@@ -53,7 +57,7 @@ def _sampled_stacks(slide, format, flags):
     spy = [Path(sys.executable).with_name("py-spy"), "record", "-f", "raw", "-r", "500", "-o", WORK / "stacks", *flags]
     run = [sys.executable, "-m", "stainsvc", "normalize", slide, "-o", OUT, "--threads", "1", "--format", format]
     subprocess.run([*spy, "--nonblocking", "--", *run, "--levels", "halve"], capture_output=True, check=False)
-    lines = (line.rpartition(" ") for line in (WORK / "stacks").read_text().splitlines())
+    lines = (line.rpartition(" ") for line in (WORK / "stacks").read_text(errors="replace").splitlines())
     return [(stack, int(count)) for stack, _, count in lines]
 
 

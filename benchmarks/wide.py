@@ -90,10 +90,10 @@ def slides(picture, folder, repeats):
 
 
 def jpeg2000(picture, folder, repeats):
-    slide = make_slide(folder / "j2k.svs", picture, 0.25, codec="jpeg2000")
+    slide = make_slide(folder / "j2k.svs", picture, 1, codec="jpeg2000")
     with serving() as (site, _):
         contenders = {"decoding only": inner("decode_tiles", slide, THREADS), "command, TIFF": ours(slide, *AS_TIFF)}
-        compare("0.25 gigapixels of JPEG 2000", 250, contenders | interfaces(site, slide), repeats)
+        compare("JPEG 2000", 1000, contenders | interfaces(site, slide), repeats)
 
 
 def small(picture, folder, repeats):

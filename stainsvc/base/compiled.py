@@ -33,11 +33,11 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def inlined(make_body: _MakeBody) -> Callable[[F], F]:
-    """Let kernels call a function. They get the body that `make_body` gives, with its arithmetic freely rearranged."""
+def inlined(make_body: _MakeBody | None = None) -> Callable[[F], F]:
+    """Let kernels call a function. They get its body, or that from `make_body`, with arithmetic freely rearranged."""
 
     def remember(function: F) -> F:
-        _unregistered.append((function, make_body))
+        _unregistered.append((function, make_body or (lambda: function)))
         return function
 
     return remember

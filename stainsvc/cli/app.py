@@ -84,7 +84,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("tifffile").disabled = True  # it logs the damage that we report in our own words
-    gc.set_threshold(200_000)  # importing makes that many objects; collecting among them wastes a tenth of start-up
+    gc.set_threshold(1_000_000)  # importing makes that many objects; collecting among them wastes a tenth of start-up
     try:
         app(expand_wildcards(sys.argv[1:]) if sys.platform == "win32" else None, prog_name="stainsvc")
     except SystemExit as stop:

@@ -22,7 +22,12 @@ from stainsvc.outputs.pyramid import CHUNK, Chunk
 from stainsvc.outputs.writer import EncodedTile, OutputInfo, Writer
 
 _CHANNELS = {"Red": "FF0000", "Green": "00FF00", "Blue": "0000FF"}
-_BLOSC = {"id": "blosc", "cname": "lz4", "clevel": 1, "shuffle": 0, "blocksize": 1 << 18}
+# Each Blosc chunk names its own codec. zstd takes a third as much room as lz4 for glass, at little cost in time. For
+# tissue it would save an eighth, and take six times as long.
+_FOR_TISSUE: dict[str, Any] = {"cname": "lz4", "shuffle": 0}
+_FOR_GLASS: dict[str, Any] = {"cname": "zstd", "shuffle": 2}
+_MOSTLY_GLASS = 0.35  # the share of pixels that differ from their left neighbour; nearly all of tissue's do
+_LEVEL, _BLOCK_BYTES, _HEADER_BYTES = 1, 1 << 18, 16
 _FILL = 255
 _GROUP = {"zarr_format": 2}
 
@@ -45,15 +50,11 @@ class OmeZarrWriter(Writer):
         planes = np.empty((3, CHUNK, CHUNK), np.uint8)
         if rgba.shape[:2] != (CHUNK, CHUNK):
             planes.fill(_FILL)
-        _split_channels(packed(rgba), planes)
-        data = imagecodecs.blosc_encode(
-            planes,
-            _BLOSC["clevel"],
-            compressor=_BLOSC["cname"],
-            shuffle=_BLOSC["shuffle"],
-            blocksize=_BLOSC["blocksize"],
-            numthreads=1,
-        )
+        changes = _split_channels(packed(rgba), planes)
+        codec = _FOR_GLASS if changes < _MOSTLY_GLASS * CHUNK**2 else _FOR_TISSUE
+        room = np.empty(planes.size + _HEADER_BYTES, np.uint8)  # or the result is copied, under the interpreter lock
+        options = {"compressor": codec["cname"], "shuffle": codec["shuffle"], "blocksize": _BLOCK_BYTES}
+        data = imagecodecs.blosc_encode(planes, _LEVEL, numthreads=1, out=room, **options)
         self._save(self._arrays[chunk.level] / f"0/{chunk.row}/{chunk.column}", data)
         return []
 
@@ -105,7 +106,7 @@ def _array_metadata(info: OutputInfo, level: int) -> dict[str, Any]:
         "shape": [3, height, width],
         "chunks": [3, CHUNK, CHUNK],
         "dtype": "|u1",
-        "compressor": _BLOSC,
+        "compressor": {"id": "blosc", **_FOR_TISSUE, "clevel": _LEVEL, "blocksize": _BLOCK_BYTES},
         "fill_value": _FILL,
         "order": "C",
         "filters": None,
@@ -159,11 +160,15 @@ def _ome_xml(info: OutputInfo) -> bytes:
 
 
 @kernel
-def _split_channels(words: Packed, planes: Pixels) -> None:
-    height, width = words.shape
+def _split_channels(words: Packed, planes: Pixels) -> int:
+    """Returns how many pixels differ from their left neighbour."""
+    (height, width), changes = words.shape, 0
     for y in range(height):
         row, red, green, blue = words[y], planes[0, y], planes[1, y], planes[2, y]
         for x in range(width):
             red[x] = row[x] & 0xFF
             green[x] = row[x] >> 8 & 0xFF
             blue[x] = row[x] >> 16 & 0xFF
+        for x in range(width - 1):
+            changes += row[x] != row[x + 1]
+    return changes
