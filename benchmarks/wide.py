@@ -116,22 +116,24 @@ def two_labs(picture, folder):
 
 
 def methods(picture, folder, repeats):
-    """Networks are trained for one step, since their speed does not depend on what they learned."""
-    labs, models = two_labs(picture, folder), {}
-    options = {name: {"steps": 1} for name in NETWORKS}
-    options["stainnet"] = {"teacher": str(folder / "transport.model"), "steps": 1}
-    for name in (*COLOR_MODELS, "stainnet", *NETWORKS):
-        models[name] = folder / f"{name}.model"
-        train(name, *labs, options=options.get(name)).save(models[name])
-    models["distilled"] = folder / "distilled.model"
-    distill = "model", "distill", models["transport"], "--source", labs[0], "-o", models["distilled"], "--overwrite"
-    command(*distill)()
-    choices = {name: ("method", name) for name in METHODS} | {name: ("model", path) for name, path in models.items()}
+    slide = make_slide(folder / "250mp.svs", picture, 0.25)
     with serving() as (site, _):
-        for name, choice in choices.items():
-            megapixels = 16 if name in NETWORKS else 250
+        for name in METHODS:
+            compare(f"{name}, 250 megapixels", 250, interfaces(site, slide, "method", name), repeats)
+
+
+def models(picture, folder, repeats):
+    """Networks are trained for one step, since their speed does not depend on what they learned."""
+    labs = two_labs(picture, folder)
+    with serving() as (site, _):
+        for name in (*COLOR_MODELS, "stainnet", "distilled", *NETWORKS):
+            model, megapixels = site.slides / f"{name}.model", 16 if name in NETWORKS else 250
+            if name == "distilled":
+                command("model", "distill", model.with_stem("transport"), "--source", labs[0], "-o", model)()
+            else:
+                train(name, *labs, options=None if name in COLOR_MODELS else {"steps": 1}).save(model)
             slide = make_slide(folder / f"{megapixels}mp.svs", picture, megapixels / 1000)
-            compare(f"{name}, {megapixels} megapixels", megapixels, interfaces(site, slide, *choice), repeats)
+            compare(f"{name}, {megapixels} megapixels", megapixels, interfaces(site, slide, "model", model), repeats)
 
 
 def commands(picture, folder, repeats):
@@ -166,4 +168,4 @@ def huge(picture, folder, repeats):
 
 
 if __name__ == "__main__":
-    run_suites(__doc__, (slides, jpeg2000, small, methods, commands), repeats=1, only_if_named=(huge,))
+    run_suites(__doc__, (slides, jpeg2000, small, methods, models, commands), repeats=1, only_if_named=(huge,))

@@ -48,6 +48,7 @@ def vahadane_stains(
     matrix changes by `settled`.
     """
     stains, ahead, run = start, start, 0
+    density = density.astype(np.float32, order="F")  # which is ample, and takes half as long
     for _ in range(_MAX_ITERATIONS):
         moved = _improved(density, ahead, sparsity)
         step, stride, stains = moved - ahead, moved - stains, moved

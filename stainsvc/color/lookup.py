@@ -30,8 +30,9 @@ from stainsvc.base.errors import PluginError
 
 _COLOR = np.uint32(0x00FFFFFF)
 _PIXELS_BEFORE_TABLE = 400_000  # up to here, which covers all that QC maps, evaluating beats setting up the table
-_PIXELS_PER_PASS = 1 << 20  # bounds the list of misses
-_RGB_PIXELS_PER_PASS = 1 << 16  # in a batch of patches, each learns from those before it
+_SHORT_PASS = 1 << 16  # pixels; while most colours are new, each pass learns from those before it
+_LONG_PASS = 1 << 20  # bounds the list of misses
+_PIXELS_OF_SHORT_PASSES = 1 << 22
 _RUN = 256  # pixels that are looked up together
 _BYTES_PER_CALL = 1 << 16  # of one channel; keeps the function's temporaries in the processor's cache
 
@@ -53,9 +54,9 @@ class LookupTable:
         if table is None:
             return self._without_table(rows).reshape(rgb.shape)
         mapped = np.empty(rows.shape, np.uint8)
-        misses = np.empty((2, min(len(rows), _RGB_PIXELS_PER_PASS)), np.uint32)
-        for start in range(0, len(rows), _RGB_PIXELS_PER_PASS):
-            source, target = (each[start : start + _RGB_PIXELS_PER_PASS].reshape(-1) for each in (rows, mapped))
+        misses = np.empty((2, min(len(rows), _SHORT_PASS)), np.uint32)
+        for start in range(0, len(rows), _SHORT_PASS):
+            source, target = (each[start : start + _SHORT_PASS].reshape(-1) for each in (rows, mapped))
             positions, colors = misses[:, : _look_up_rgb(source, table, target, misses[0], misses[1])]
             if colors.size:
                 self._learn(table, colors)
@@ -70,9 +71,10 @@ class LookupTable:
             words[:] = packed(with_alpha(self._without_table(over_glass(unpacked(words), glass))))
             return
         glass_word = packed(with_alpha(to_levels(np.array([glass]))))[0]
-        misses = np.empty(min(words.size, _PIXELS_PER_PASS), np.uint32)
-        for start in range(0, words.size, _PIXELS_PER_PASS):
-            run = words[start : start + _PIXELS_PER_PASS]
+        step = _SHORT_PASS if self._pixels_seen < _PIXELS_OF_SHORT_PASSES else _LONG_PASS
+        misses = np.empty(min(words.size, step), np.uint32)
+        for start in range(0, words.size, step):
+            run = words[start : start + step]
             missed = misses[: _look_up(run, table, glass_word, misses)]
             if missed.size:
                 colors = _flatten(run[missed], glass) & _COLOR

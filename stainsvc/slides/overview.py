@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from stainsvc.base.arrays import Pixels, over_glass, unpacked
+from stainsvc.base.arrays import OPAQUE, Pixels, over_glass, packed, unpacked
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.labels import Label
 from stainsvc.slides.points import BLOCK_SIDE, Points
@@ -30,7 +30,10 @@ def make_overview(region: Region, survey: Survey, points: Points, labels: NDArra
     scale = min(1.0, OVERVIEW_SIDE / max(region.width, region.height))
     size = math.ceil(region.width * scale), math.ceil(region.height * scale)
     rgba = _mosaic(region, survey) if survey.overview is None else survey.overview
-    small = Image.fromarray(rgba).resize(size, Image.Resampling.BOX)
+    # Pillow multiplies by alpha before it resizes and divides after, which takes longer than the resizing.
+    mode = "RGBX" if packed(rgba).min() >= OPAQUE else "RGBA"
+    image = Image.frombuffer(mode, rgba.shape[1::-1], np.ascontiguousarray(rgba), "raw", mode, 0, 1)
+    small = image.resize(size, Image.Resampling.BOX)
     return Overview(over_glass(np.asarray(small), survey.glass), _marks(region, points, labels))
 
 
