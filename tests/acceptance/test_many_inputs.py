@@ -1,5 +1,6 @@
 """Many small inputs are spread over processes."""
 
+import os
 import signal
 import subprocess
 import time
@@ -57,6 +58,21 @@ def test_no_process_outlives_the_command(tmp_path, patches, name):
         process.send_signal(getattr(signal, name))
         assert "Traceback" not in process.stderr.read()  # which ends once no process can write to it
     assert len(children) == 2
+
+
+@posix_only
+def test_ctrl_c_while_the_processes_start_is_no_crash(tmp_path, patches):
+    command = command_line("normalize", patches, "-o", tmp_path, "--threads", "2")
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        while len(process.children()) < 3:  # with the one that tracks semaphores
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.002)
+        time.sleep(0.03)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        said = process.stderr.read()
+        assert process.wait() == 130
+    assert "KeyboardInterrupt" not in said
+    assert "Traceback" not in said
 
 
 def test_a_process_that_dies_is_reported_and_a_rerun_completes_the_batch(tmp_path, patches):

@@ -1,8 +1,11 @@
 import os
+import subprocess
+import sys
 import time
 
 import pytest
 
+from stainsvc.base.processes import process_map
 from stainsvc.base.threads import available_cores, cgroup_quotas, ordered_map
 
 
@@ -24,6 +27,21 @@ def test_an_error_stops_the_rest():
     with pytest.raises(ZeroDivisionError):
         list(ordered_map(lambda number: started.append(number) or 1 / number, range(1000), 2))
     assert len(started) < 10
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is shared memory a file")
+def test_threads_stand_in_for_processes_without_shared_memory():
+    code = """
+import resource
+from stainsvc.base.processes import process_map
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+print(*process_map(abs, [-1, -2, -3], 2))
+"""
+    assert subprocess.check_output([sys.executable, "-B", "-c", code], text=True) == "1 2 3\n"
+
+
+def test_threads_stand_in_for_processes_where_the_function_cannot_be_pickled():
+    assert list(process_map(lambda number: -number, range(3), 2)) == [0, -1, -2]
 
 
 def test_a_schedulers_grant_limits_the_cores(monkeypatch):
