@@ -1,9 +1,12 @@
 """Outputs, as other programs read them."""
 
 import json
+import struct
+import zlib
 from contextlib import closing
 from xml.etree import ElementTree
 
+import imagecodecs
 import numpy as np
 import openslide
 import pytest
@@ -39,6 +42,35 @@ def test_zarr_holds_exactly_the_fitted_transform_at_every_level(tmp_path, slide,
     for level in range(3):
         np.testing.assert_array_equal(read_zarr(output, level), expected)
         expected = halved(expected)
+
+
+def test_zarr_chunks_of_tissue_and_of_glass_have_their_own_codecs_and_read_back_exactly(tmp_path, picture):
+    rgb = np.full((1024, 2048, 3), 240, np.uint8)
+    rgb[:, :1024], rgb[:200, 1024:1224] = picture[:1024, :1024], picture[400:600, 400:600]
+    write_slide(path := tmp_path / "half.svs", rgb, **LOSSLESS)
+    output = stainsvc.normalize(path, tmp_path / "out").output
+    flags = [(output / f"0/0/0/{column}").read_bytes()[2] for column in (0, 1)]
+    # Of Blosc's header: the top three bits are 1 for LZ4 and 4 for Zstandard, and 4 stands for the bit shuffle.
+    assert [(each >> 5, each & 0b111) for each in flags] == [(1, 0), (4, 4)]
+    np.testing.assert_array_equal(read_zarr(output), stainsvc.fit(path)(rgb))
+
+
+def test_a_png_has_sound_chunks_with_its_profile_pixel_size_and_provenance(tmp_path, picture):
+    rgb = picture[300:601, 300:555]
+    Image.fromarray(rgb).save(path := tmp_path / "patch.png")
+    output = stainsvc.normalize(path, tmp_path / "out", source_mpp=0.25).output
+    content, start, chunks = output.read_bytes(), 8, {}
+    while start < len(content):
+        stop = start + 8 + int.from_bytes(content[start : start + 4])
+        assert zlib.crc32(content[start + 4 : stop]) == int.from_bytes(content[stop : stop + 4])
+        chunks[content[start + 4 : start + 8].decode()], start = content[start + 8 : stop], stop + 4
+    assert list(chunks) == ["IHDR", "iCCP", "pHYs", "iTXt", "IDAT", "IEND"]
+    assert struct.unpack(">IIB", chunks["pHYs"]) == (4_000_000, 4_000_000, 1)  # pixels a metre
+    with Image.open(output) as image:
+        assert image.info["icc_profile"] == srgb_profile()
+        assert json.loads(image.info["stainsvc"])["recipe"]["source_mpp"] == 0.25
+        for decoded in (np.array(image), imagecodecs.png_decode(content)):
+            np.testing.assert_array_equal(decoded, stainsvc.fit(path, source_mpp=0.25)(rgb))
 
 
 def test_zarr_is_valid_ngff_in_the_dialect_that_qupath_needs(tmp_path, slide):
