@@ -4,6 +4,7 @@ A purge has two transactions, with the removal of files between them. After the 
 but still its path and the names of its results, so a purge that is cut short can be found and finished.
 """
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -120,7 +121,7 @@ def finish(connection: Connection, slide_id: int) -> None:
     """Forget every name. Measures, recipes, hashes and events stay."""
     check_begun(connection, slide_id)
     if path := _slide(connection, slide_id).path:
-        _forget_in_training(connection, PurePosixPath(path).name.partition(".")[0])
+        _forget_in_training(connection, PurePosixPath(path).name)
     nameless = dict.fromkeys(("name", "reference", "error", "review_note", "output_path", "report_path"))
     connection.execute(update(t.jobs).filter_by(slide_id=slide_id).values(nameless))
     _forget_annotations(connection, slide_id)
@@ -155,11 +156,13 @@ def _forget_annotations(connection: Connection, slide_id: int) -> None:
 
 
 def _forget_in_training(connection: Connection, name: str) -> None:
-    """The warnings and errors of a training job name slides that it could not use."""
+    """The warnings and errors of a training job name slides that it could not use, and their partners by stem."""
+    stem = name.lstrip(".").partition(".")[0]
+    naming = re.compile(rf"{re.escape(name)}|[/\\]{re.escape(stem)}[./\\]")  # a short stem alone is in any sentence
     query = select(t.jobs.c.id, t.jobs.c.reasons, t.jobs.c.error).where(t.jobs.c.slide_id.is_(None))
     for job in connection.execute(query).all():
-        reasons = [_PURGED if name in reason else reason for reason in job.reasons or []]
-        error = _PURGED if name in (job.error or "") else job.error
+        reasons = [_PURGED if naming.search(reason) else reason for reason in job.reasons or []]
+        error = _PURGED if naming.search(job.error or "") else job.error
         if _PURGED in (*reasons, error):
             jobs.change(connection, job.id, reasons=reasons, error=error)
 

@@ -35,7 +35,10 @@ def purge(
             removing.purge(service, found, local_actor())  # whose last step may have been cut short
             say(f"Slide {found} is purged already.")
             return
-        say(f"{service.storage.path_of(held.slide)} stays. A purge will:")
+        place = service.storage.path_of(held.slide)
+        if not (held.jobs or place.exists()):  # any path in a folder that was trained on is taken
+            say(f"warning: {place}: there is no such file, and no job had it. Check the spelling.")
+        say(f"{place} stays. A purge will:")
         for job in held.jobs:
             if not job.state.has_ended:
                 say(f"  stop job {job.id}")

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import stainsvc
-from stainsvc.base.errors import InputError, NotFoundError, OutsideRootsError, UsageError
+from stainsvc.base.errors import ConflictError, InputError, NotFoundError, OutsideRootsError, UsageError
 from stainsvc.catalog import jobs, queue
 from stainsvc.service.jobs.training import TrainingSubmission, submit_training
 from stainsvc.service.model_shelf import fetch_model
@@ -148,3 +148,19 @@ def test_a_purge_reaches_a_slide_that_was_only_trained_on(site, labs, small):
     assert "ours@1 was trained on it" in command(site.home, "purge", slide, "--yes").stderr
     assert ("patient" in str(site.job(job_id).reasons), names_in(site.out), slide.exists()) == (False, [], True)
     assert not site.service.catalog.file or b"north/north-patient" not in site.service.catalog.file.read_bytes()
+
+
+def test_a_purge_leaves_the_warnings_that_merely_contain_a_short_name(site, labs):
+    job_id = train(site, options={"warning": "The labs are unalike."})
+    work(site)
+    assert "Check the spelling" in command(site.home, "purge", labs[0] / "a.svs", "--yes").stderr
+    assert "The labs are unalike." in site.job(job_id).reasons
+
+
+def test_a_purge_is_refused_while_a_training_could_still_name_the_slide(site, labs):
+    job_id, slide = train(site), next(labs[0].iterdir())
+    with pytest.raises(ConflictError, match=f"Job {job_id} "):
+        command(site.home, "purge", slide, "--yes")
+    with site.service.catalog.writing() as connection:
+        jobs.cancel(connection, job_id, "test")
+    assert "It is purged" in command(site.home, "purge", slide, "--yes").stderr

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from stainsvc.base.errors import NotFoundError, OutputError, UnavailableError, describe
+from stainsvc.base.errors import ConflictError, NotFoundError, OutputError, UnavailableError, describe
 from stainsvc.base.files import flush_folder, rename
 from stainsvc.catalog import outputs, purges
 from stainsvc.catalog.database import storable
@@ -53,8 +53,7 @@ def find_slide(service: Service, path: Path) -> int | Location:
 
 def preview(service: Service, slide: int | Location) -> tuple[Holdings, Remains]:
     """What `purge` would act on now."""
-    with service.catalog.reading() as connection:
-        held = purges.holdings(connection, slide) if isinstance(slide, int) else Holdings(slide=slide)
+    held = _holdings(service, slide)
     if held.slide and not any(job.fingerprint for job in held.jobs):  # by which a model would know it
         trained = [job for job in _trainings_around(service, held.slide) if job.trained]
         pages = [job.report for job in trained if job.report]
@@ -68,6 +67,7 @@ def purge(service: Service, slide: int | Location, actor: str) -> Purged:
 
     Raises NotFoundError, ConflictError, UnavailableError or OutputError.
     """
+    _refuse_during_training(service, slide)
     if isinstance(slide, Location):
         with service.catalog.writing() as connection:
             slide = purges.add_slide(connection, service.catalog.key_for(*slide), slide)
@@ -101,6 +101,19 @@ def finish_purge(service: Service, slide_id: int) -> Purged:
     with service.catalog.writing() as connection:
         purges.finish(connection, slide_id)
     return Purged(list(remains.ours), remains.kept, list(held.models))
+
+
+def _holdings(service: Service, slide: int | Location) -> Holdings:
+    with service.catalog.reading() as connection:
+        return purges.holdings(connection, slide) if isinstance(slide, int) else Holdings(slide=slide)
+
+
+def _refuse_during_training(service: Service, slide: int | Location) -> None:
+    """Such a job would put the slide's name in its warnings, and its tissue on its page, after the purge."""
+    place = _holdings(service, slide).slide
+    for job in _trainings_around(service, place) if place else ():
+        if not job.state.has_ended:
+            raise ConflictError(f"Job {job.id} trains on that slide's folder. Cancel it or let it end, then purge.")
 
 
 def _trainings_around(service: Service, slide: Location) -> list[JobRecord]:
