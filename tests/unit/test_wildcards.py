@@ -11,3 +11,10 @@ def test_paths_are_expanded_but_not_brackets_or_the_patterns_of_options(tmp_path
     assert expand_wildcards(["~"]) == [str(Path.home())]
     untouched = ["a[1].svs", "--image", "*.svs", "*.ndpi", "http://127.0.0.1/?a", ""]
     assert expand_wildcards(untouched) == untouched
+
+
+def test_text_is_never_taken_for_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("done").touch()
+    untouched = ["--note", "~ half is blurred", "--reference", "~", "--text", "don?", "~root", "~$a.svs"]
+    assert expand_wildcards(untouched) == untouched
