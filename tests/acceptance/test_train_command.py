@@ -68,3 +68,10 @@ def test_one_training_runs_once_at_a_time(tmp_path):
             pass
         assert folder.is_dir()
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.usefixtures("faulty")
+def test_a_trainer_that_raises_gets_one_line(between, tmp_path):
+    process = run("train", "--method", "faulty", "--set", "fault=unheard-of", *between, "-o", tmp_path / "model")
+    assert (process.returncode, "Traceback" in process.stderr) == (1, False)
+    assert "ValueError" in process.stderr.splitlines()[-1]
