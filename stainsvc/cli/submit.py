@@ -68,7 +68,7 @@ def queue_slides(
     inputs: list[Path], fields: dict[str, object], remote: ServiceOptions, *, wait: bool, as_json: bool
 ) -> int:
     """`fields` are those of a job. Returns the exit status."""
-    from stainsvc.service.jobs.submitting import Submission
+    from stainsvc.service.orders import Submission
     from stainsvc.slides.sources import find_sources
 
     Submission.from_user("submit", fields | {"slide": "any"})

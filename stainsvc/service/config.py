@@ -98,6 +98,11 @@ class Rule(Order):
             raise ValueError("a rule needs a name or a stain to match")
         return self
 
+    @model_validator(mode="after")
+    def _quality_applies(self) -> Self:
+        """The format may be the folder's, so this is checked once the two are joined."""
+        return self
+
 
 class _Watched(Order):
     """Written as a table, or as just its path."""

@@ -52,7 +52,26 @@ class Order(SlideSettings):
             values |= dict.fromkeys(_LOOKS)
             if has_model or gets_model:
                 values |= {"method": None, "options": {}}
+        if own.get("lossless") or own.get("format", self.format) != self.format:
+            values["quality"] = None
+        if own.get("quality"):
+            values["lossless"] = False
         return Order.from_user(subject, values | dict(own))
+
+
+class Ticket(Record):
+    """What any job may be submitted with."""
+
+    priority: Priority = 0
+    reference: Label | None = Field(None, description="Your own id, which is kept with the job.")
+    idempotency_key: Label | None = Field(None, description="Sending the same key again gives the same job.")
+
+
+class Submission(Order, Ticket):
+    slide: str = Field(min_length=1, max_length=4096, description="An absolute path in a storage root, or ROOT/PATH.")
+    lab: Label | None = None
+    scanner: Label | None = Field(None, description="Of that lab.")
+    remake: bool = Field(False, description="Go ahead although the slide's results were purged.")
 
 
 class Route(Record):
@@ -87,6 +106,11 @@ class Request(Record):
     @property
     def uses_gpu(self) -> bool:
         return any(route.uses_gpu for route in self.routes)
+
+
+def order_of(holder: Order) -> Order:
+    """Just the order, from a record that has more."""
+    return Order.model_validate({name: getattr(holder, name) for name in Order.model_fields})
 
 
 def order_taken(request: Mapping[str, Any]) -> Order:

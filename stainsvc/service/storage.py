@@ -117,10 +117,19 @@ def has_live_parent(folder: Path) -> bool:
 def _locate(path: Path, roots: Mapping[str, Path]) -> Location | None:
     """In the innermost root, so that the order of the settings does not matter."""
     real = Path(os.path.realpath(path))
-    real_roots = {name: os.path.realpath(root) for name, root in roots.items()}
-    around = [name for name, root in real_roots.items() if real.is_relative_to(root)]
-    name = max(around, key=lambda name: len(real_roots[name]), default=None)
-    return None if name is None else Location(name, real.relative_to(real_roots[name]).as_posix())
+    real_roots = {name: Path(os.path.realpath(root)) for name, root in roots.items()}
+    depths = {name: len(root.parts) for name, root in real_roots.items() if _is_within(real, root)}
+    name = max(depths, key=depths.__getitem__, default=None)
+    return None if name is None else Location(name, Path(*real.parts[depths[name] :]).as_posix())
+
+
+def _is_within(path: Path, root: Path) -> bool:
+    """A disk of macOS ignores case, yet a resolved path keeps the case that it was typed in."""
+    start = Path(*path.parts[: len(root.parts)])
+    try:
+        return start == root or (str(start).casefold() == str(root).casefold() and start.samefile(root))
+    except OSError:
+        return False
 
 
 def check_source(storage: Storage, root: str, source: Source) -> str:

@@ -10,7 +10,8 @@ import pytest
 from stainsvc.catalog import jobs, workers
 from stainsvc.service.config import FILE_NAME, load_config
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.submitting import Submission, submit
+from stainsvc.service.jobs.submitting import submit
+from stainsvc.service.orders import Submission
 from tests.command import command_line
 from tests.service.servers import free_port, wait_for
 

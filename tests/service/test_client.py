@@ -78,3 +78,10 @@ def test_the_jobs_command(site):
     assert "retried by token:admin" in command(site, "jobs", "show", job_id).stdout
     assert command(site, "jobs", "--reference", "other").stderr == "No jobs match.\n"
     assert '"job_id","at","lab"' in command(site, "jobs", "measures", "--since", "2024-01-01").stdout
+
+
+def test_submitting_loads_none_of_the_servers_libraries(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "stainsvc", "submit", "a.svs", "--home", tmp_path]
+    log = subprocess.run(command, capture_output=True, text=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert imported & {"httpx", "sqlalchemy", "celery", "alembic"} == {"httpx"}

@@ -27,7 +27,8 @@ from stainsvc.service.api.app import create_app
 from stainsvc.service.api.installation import list_plugins
 from stainsvc.service.config import load_config
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.submitting import Submission, submit
+from stainsvc.service.jobs.submitting import submit
+from stainsvc.service.orders import Submission
 from stainsvc.service.jobs.training import TrainingSubmission, submit_training
 from stainsvc.catalog import jobs
 from stainsvc_worker.process import Pulse, Worker, WorkerFacts, now

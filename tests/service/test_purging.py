@@ -16,7 +16,8 @@ from stainsvc.catalog import events, jobs, outputs, queue, reviews, tables
 from stainsvc.catalog.database import now
 from stainsvc.catalog.outputs import OutputName
 from stainsvc.pipeline.reporting import merge_runs
-from stainsvc.service.jobs.submitting import Submission, submit
+from stainsvc.service.jobs.submitting import submit
+from stainsvc.service.orders import Submission
 from stainsvc.service.purging import removing
 from stainsvc.service.purging.removing import purge
 from stainsvc.service.purging.retention import expire

@@ -14,7 +14,8 @@ from stainsvc.catalog.queue import LeaseLostError
 from stainsvc.service.broker import TASK, Broker
 from stainsvc.service.config import Config
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.submitting import Submission, submit
+from stainsvc.service.jobs.submitting import submit
+from stainsvc.service.orders import Submission
 from stainsvc.service.server.starting import make_folders
 from stainsvc.service.sweeping import clear_spent_staging
 from stainsvc.slides.synthetic import write_slide

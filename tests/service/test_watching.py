@@ -171,7 +171,7 @@ def test_each_job_gets_the_newest_template_and_waits_if_there_is_none(site, smal
         ([{"template": "absent"}], "no template 'absent'"),
         ([{"scanner": "s1"}], "Name the lab"),
         ([{"rules": [{"name": "a", "skip": True}, {"name": "b", "options": {"x": 1}}]}], "rule 2"),
-        ([{"format": "tiff", "quality": 80, "rules": [{"name": "a", "format": "png"}]}], "rule 1: quality"),
+        ([{"format": "png", "rules": [{"name": "a", "quality": 80}]}], "rule 1: quality"),
         ([{}, {}], "watched twice"),
     ],
 )

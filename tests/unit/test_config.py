@@ -10,6 +10,7 @@ from sqlalchemy import make_url
 
 from stainsvc.base.errors import OutsideRootsError, UsageError
 from stainsvc.service.config import Config, load_config
+from stainsvc.service.orders import Order
 from stainsvc.service.storage import Storage
 
 
@@ -142,3 +143,27 @@ def test_slides_keep_their_places_when_folders_are_reordered_or_put_under_a_root
     after = Storage(Config(roots=[tmp_path], watch=folders[::-1], output=tmp_path / "out"), before.configured)
     assert list(map(after.locate_source, folders)) == list(map(before.locate_source, folders))
     assert after.locate(tmp_path / "out") == before.locate(tmp_path / "out")
+
+
+def test_a_rule_adds_to_its_folders_format_or_replaces_it(tmp_path):
+    rules = "[{name = 'a', quality = 70}, {name = 'b', format = 'zarr'}, {name = 'c', lossless = true}]"
+    (folder,) = configured(tmp_path, f"[[watch]]\npath = 'in'\nformat = 'tiff'\nquality = 90\nrules = {rules}").watch
+    own = [rule.model_dump(exclude_unset=True, exclude={"name"}) for rule in folder.rules]
+    orders = [Order(format="tiff", quality=90).overridden("", each) for each in own]
+    assert orders == [Order(format="tiff", quality=70), Order(format="zarr"), Order(format="tiff", lossless=True)]
+    assert Order(format="tiff", lossless=True).overridden("", own[0]) == orders[0]
+    with pytest.raises(UsageError, match="needs format tiff"):
+        Order().overridden("", own[0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a link stands in for a disk that ignores case")
+def test_a_root_may_be_typed_in_another_case_only_where_that_is_the_same_folder(tmp_path, monkeypatch):
+    for name in ("slides", "Slides"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "SLIDES").symlink_to("slides")
+    monkeypatch.setattr(os.path, "realpath", os.fspath)  # on macOS it keeps the case that was typed
+    storage = Storage(Config(roots=[tmp_path / "slides"], output=tmp_path / "out"), {})
+    assert storage.locate_source(tmp_path / "SLIDES" / "a.svs") == ("slides", "a.svs")
+    for other in ("Slides", "sLIDES"):
+        with pytest.raises(OutsideRootsError):
+            storage.locate_source(tmp_path / other / "a.svs")

@@ -21,9 +21,9 @@ from stainsvc.service.api.parameters import (
 )
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.showing import change_job, job_view
-from stainsvc.service.jobs.submitting import Submission, Submitted, Ticket, submit
+from stainsvc.service.jobs.submitting import Submitted, submit
 from stainsvc.service.jobs.training import TrainingSubmission, submit_training
-from stainsvc.service.orders import Label, Priority
+from stainsvc.service.orders import Label, Priority, Submission, Ticket
 from stainsvc.service.views.base import MAX_BATCH, Page
 from stainsvc.service.views.jobs import Event, Job
 

@@ -82,7 +82,7 @@ class Client(Requester):
             waited = time.monotonic() - started
             if timeout is not None and waited >= timeout:
                 raise TimeoutError(f"Job {job_id} was not seen to end within {timeout:g} seconds.")
-            time.sleep(min(0.1 + waited / 50, 2))  # so that polling adds about 2% to a wait
+            time.sleep(min(0.025 + waited / 25, 2))  # so that polling adds about 2% to a wait, on average
 
     def cancel(self, job_id: int) -> Job:
         return self._ask(Job, "POST", f"/jobs/{job_id}/cancel")

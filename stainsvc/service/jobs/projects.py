@@ -20,9 +20,9 @@ from stainsvc.qupath.normalizing import settings_for, template_from_image
 from stainsvc.qupath.project import Entry, Project
 from stainsvc.qupath.uris import uri_of
 from stainsvc.service.context import Service
-from stainsvc.service.jobs.submitting import Submission, submit
+from stainsvc.service.jobs.submitting import submit
 from stainsvc.service.model_shelf import fetch_model
-from stainsvc.service.orders import order_taken
+from stainsvc.service.orders import Submission, order_taken
 from stainsvc.service.storage import slide_in_a_root
 from stainsvc.service.template_shelf import fetch_template
 from stainsvc.service.views.projects import Outcome

@@ -4,32 +4,14 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from pydantic import Field
-
 from stainsvc.base.errors import InputError, UsageError
-from stainsvc.base.records import Record
 from stainsvc.base.references import is_reference
 from stainsvc.catalog import jobs
 from stainsvc.catalog.jobs import JobRecord, NewJob
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.pinning import freeze
-from stainsvc.service.orders import Label, Order, Priority, Request, Route, canonical
+from stainsvc.service.orders import Request, Route, Submission, Ticket, canonical, order_of
 from stainsvc.service.storage import slide_in_a_root
-
-
-class Ticket(Record):
-    """What any job may be submitted with."""
-
-    priority: Priority = 0
-    reference: Label | None = Field(None, description="Your own id, which is kept with the job.")
-    idempotency_key: Label | None = Field(None, description="Sending the same key again gives the same job.")
-
-
-class Submission(Order, Ticket):
-    slide: str = Field(min_length=1, max_length=4096, description="An absolute path in a storage root, or ROOT/PATH.")
-    lab: Label | None = None
-    scanner: Label | None = Field(None, description="Of that lab.")
-    remake: bool = Field(False, description="Go ahead although the slide's results were purged.")
 
 
 class Submitted(NamedTuple):
@@ -66,11 +48,6 @@ def enqueue(service: Service, new: Sequence[NewJob], actor: str) -> list[Submitt
         submitted = [Submitted(jobs.get(connection, job_id), is_new) for job_id, is_new in added]
     service.broker.wake(sum(is_new for _, is_new in added))
     return submitted
-
-
-def order_of(holder: Order) -> Order:
-    """Just the order, from a record that has more."""
-    return Order.model_validate({name: getattr(holder, name) for name in Order.model_fields})
 
 
 def repeated(service: Service, submissions: Sequence[Ticket], actor: str) -> dict[int, Submitted]:

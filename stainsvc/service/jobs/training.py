@@ -10,9 +10,9 @@ from stainsvc.catalog.location import Location
 from stainsvc.methods.registry import find_method
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.pinning import locate_output
-from stainsvc.service.jobs.submitting import Submitted, Ticket, enqueue, key_and_digest, repeated
+from stainsvc.service.jobs.submitting import Submitted, enqueue, key_and_digest, repeated
 from stainsvc.service.model_shelf import Labs
-from stainsvc.service.orders import Label, Options
+from stainsvc.service.orders import Label, Options, Ticket
 from stainsvc.slides.pixel_size import Microns
 from stainsvc.training.train import Training
 

@@ -4,9 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from stainsvc.base.choices import Review, State, Verdict
-from stainsvc.service.views.base import (
-    View,
-)
+from stainsvc.service.views.base import View
 
 
 class Job(View):

@@ -3,9 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from stainsvc.service.views.base import (
-    View,
-)
+from stainsvc.service.views.base import View
 
 
 class Labs(View):

@@ -15,7 +15,7 @@ from stainsvc.service.config import WatchedProject
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.pinning import check_setting
 from stainsvc.service.jobs.projects import ServedProject
-from stainsvc.service.jobs.submitting import order_of
+from stainsvc.service.orders import order_of
 from stainsvc.service.watching.found import FileState, state_of
 from stainsvc.service.watching.settling import Settler
 from stainsvc.service.watching.status import REST_PER_SECOND, Status

@@ -8,8 +8,7 @@ from stainsvc.base.patterns import name_pattern
 from stainsvc.service.config import Rule, WatchedFolder
 from stainsvc.service.context import Service
 from stainsvc.service.jobs.pinning import check_setting, freeze
-from stainsvc.service.jobs.submitting import order_of
-from stainsvc.service.orders import Order, Request, StainName
+from stainsvc.service.orders import Order, Request, StainName, order_of
 
 
 class _Choice(NamedTuple):
