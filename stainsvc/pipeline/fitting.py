@@ -1,7 +1,7 @@
 """The first half of a job: check the input, fit, and check what the fit would do."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from stainsvc.base.choices import Verdict
@@ -48,19 +48,12 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     depends_on_tissue = compared and not (job.model or job.shared_fit or job.normalizer.is_replica)
     is_own_fit = not depends_on_tissue or rules.is_worth_fitting(slide, sample)
     transform: Transform = GlassMap(source_glass=sample.glass, target_glass=template.glass)
-    subject = f"{slide.path}, with the model {job.model.file}" if job.model and job.model.file else slide.path
-    try:
+    with _blaming_method(job, str(slide.path)):
         if job.shared_fit:
             transform = job.shared_fit.transform
         elif is_own_fit:
             transform = _fit(job, sample)
         measures = measure(slide, sample, template, transform)
-    except StainsvcError as error:
-        raise PluginError(f"{subject}: {error}") from error
-    except Exception as error:  # a plugin can raise anything
-        raise PluginError(
-            f"{subject}: method '{job.method}' failed ({describe(error)}). Try another method."
-        ) from error
     if compared:
         findings += _as_they_count(job, rules.check_output(measures, template))
     if job.model:
@@ -72,6 +65,19 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     elif depends_on_tissue and sample.has_tissue:
         findings.append(rules.nearly_blank(sample))
     return Fit(transform, measures, tuple(findings))
+
+
+@contextmanager
+def _blaming_method(job: Job, subject: str) -> Iterator[None]:
+    if job.model and job.model.file:
+        subject += f", with the model {job.model.file}"
+    try:
+        yield
+    except StainsvcError as error:
+        raise PluginError(f"{subject}: {error}") from error
+    except Exception as error:  # a plugin can raise anything
+        problem = f"method '{job.method}' failed ({describe(error)})"
+        raise PluginError(f"{subject}: {problem}. Try another method.") from error
 
 
 def _check_input(job: Job, slide: Slide, sample: Sample) -> Iterator[rules.Finding]:
@@ -96,6 +102,8 @@ def with_shared_fit(job: Job, sources: Sequence[Source]) -> Job:
 
     Inputs that cannot be read or would be held are left out here, and get their own result later.
     """
+    if not (job.normalizer.uses_template or job.normalizer.keeps_profile):
+        return job  # it converts each input from that input's own profile
     chosen = sources[:: ceil_div(len(sources), MAX_POOLED)]
 
     def usable_sample(source: Source) -> Sample | None:
@@ -109,5 +117,7 @@ def with_shared_fit(job: Job, sources: Sequence[Source]) -> Job:
     samples = [sample for sample in ordered_map(usable_sample, chosen, job.settings.threads) if sample]
     if not samples:
         return job
-    transform = _fit(job, pool_samples(samples))
+    pooled = pool_samples(samples)
+    with _blaming_method(job, "The shared fit"):
+        transform = _fit(job, pooled)
     return replace(job, shared_fit=SharedFit(transform, transform.digest))

@@ -110,6 +110,12 @@ def test_a_failing_plugin_gets_one_clear_line(tmp_path, slide, installed, method
     assert not list(tmp_path.glob("out/slide*"))
 
 
+def test_so_does_one_that_fails_at_a_shared_fit(tmp_path, slide, installed):
+    process = run("normalize", slide, "-o", tmp_path / "out", "--method", "raises", "--shared-fit", env=installed)
+    assert process.returncode == 1
+    assert "The shared fit: method 'raises' failed" in process.stderr
+
+
 @pytest.mark.parametrize(
     ("gain", "told"), [("", "must return a Learned"), ("nan", "not finite"), ("1", "must fit a transform")]
 )

@@ -25,6 +25,8 @@ from stainsvc.pipeline.rendering import Rendering
 from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
 from stainsvc.slides.sources import source_at
 from stainsvc.slides.synthetic import write_slide
+from tests.command import run
+from tests.reading import read_all
 from tests.scans import METHODS, all_bytes, difference, halved, normalize_picture, read_zarr
 
 LOSSLESS = {"compression": "adobe_deflate", "compressionargs": {"level": 1}}
@@ -221,3 +223,14 @@ def test_parts_rendered_in_any_order_assemble_to_the_same_bytes(tmp_path, pictur
     assert len(parts) > 2
     expected = stainsvc.normalize(source.path, tmp_path / "out", format=format).output
     assert list(map(hash, all_bytes(tmp_path / "assembled"))) == list(map(hash, all_bytes(expected)))
+
+
+def test_a_shared_fit_leaves_each_input_its_own_conversion_to_srgb(tmp_path, picture):
+    (folder := tmp_path / "in").mkdir()
+    for name in ("srgb", "adobergb"):
+        Image.fromarray(picture[300:500, 300:500]).save(
+            folder / f"{name}.png", icc_profile=imagecodecs.cms_profile(name)
+        )
+    run("normalize", folder, "-o", tmp_path / "shared", "--method", "icc", "--shared-fit")
+    alone = stainsvc.normalize(folder / "adobergb.png", tmp_path / "alone", "icc").output
+    np.testing.assert_array_equal(*(read_all(path)[0] for path in (tmp_path / "shared/adobergb.png", alone)))
