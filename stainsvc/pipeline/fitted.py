@@ -64,7 +64,7 @@ class SlideView:
             check_unchanged(fitted.source, fitted.stamp)
             self._opened = stack.pop_all()
         # A copy, so that its lookup table goes when the view does.
-        self._normalized = NormalizedSlide(self.slide, fitted.transform.model_copy(), fitted.glass)
+        self._normalized = NormalizedSlide(self.slide, fitted.transform.model_copy(), fitted.glass, checked=False)
 
     def close(self) -> None:
         self._opened.close()

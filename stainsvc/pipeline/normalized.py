@@ -12,12 +12,15 @@ from stainsvc.slides.slide import Slide
 class NormalizedSlide:
     """`glass` is the slide's own, which stands in for what was never scanned."""
 
-    def __init__(self, slide: Slide, transform: Transform, glass: Triple, threads: int = 1) -> None:
+    def __init__(
+        self, slide: Slide, transform: Transform, glass: Triple, threads: int = 1, *, checked: bool = True
+    ) -> None:
         self._slide, self._transform, self._glass = slide, transform, glass
         self.changed: set[Region] = set()
-        """Where a tile transform has lost or made up detail, in what was read so far."""
+        """Where a tile transform has lost or made up detail, in what was read so far. Empty unless `checked`."""
         if isinstance(transform, TileTransform):
-            self._blender = Blender(transform, self._read_source, slide.region[2:], self._check_structure, threads)
+            inspect = self._check_structure if checked else None
+            self._blender = Blender(transform, self._read_source, slide.region[2:], inspect, threads)
 
     def read(self, region: Region) -> Pixels:
         """Opaque RGBA for a region inside the slide. Thread-safe, and the same pixels in whatever region."""
