@@ -30,19 +30,23 @@ def unpacked(words: Packed) -> Pixels:
     return words[..., np.newaxis].view(np.uint8)
 
 
+def copy_rgb(source: Pixels | Floats, target: Pixels | Floats) -> None:
+    """The first three channels, one by one: several times faster than one assignment with an inner loop of three."""
+    for channel in range(3):
+        target[..., channel] = source[..., channel]
+
+
 def with_alpha(rgb: Pixels) -> Pixels:
     """An opaque RGBA copy of (..., 3) pixels."""
     rgba = np.full((*rgb.shape[:-1], 4), 255, np.uint8)
-    for channel in range(3):  # several times faster than one assignment with an inner loop of three
-        rgba[..., channel] = rgb[..., channel]
+    copy_rgb(rgb, rgba)
     return rgba
 
 
 def without_alpha(rgba: Pixels) -> Pixels:
     """A contiguous RGB copy."""
     rgb = np.empty((*rgba.shape[:-1], 3), np.uint8)
-    for channel in range(3):
-        rgb[..., channel] = rgba[..., channel]
+    copy_rgb(rgba, rgb)
     return rgb
 
 

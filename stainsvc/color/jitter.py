@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from stainsvc.base.arrays import is_tensor, namespace, reuse_freed_memory
+from stainsvc.base.arrays import copy_rgb, is_tensor, namespace, reuse_freed_memory
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.pictures import Picture, cast, has_levels
 
@@ -35,9 +35,7 @@ def apply_jitters(jitters: Sequence[Jitter], rgb: Picture) -> Picture:
         for jitter, source, target in zip(jitters, rgb, mapped, strict=True):
             for start in range(0, len(source), _CPU_PIXELS):
                 run = slice(start, start + _CPU_PIXELS)
-                values = _map(jitter, np.asfortranarray(source[run]))
-                for channel in range(3):  # several times faster than one assignment with an inner loop of three
-                    target[run, channel] = values[:, channel]
+                copy_rgb(_map(jitter, np.asfortranarray(source[run])), target[run])
         return mapped
     kinds: dict[type[Jitter], list[int]] = defaultdict(list)
     for index, jitter in enumerate(jitters):

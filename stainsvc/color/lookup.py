@@ -17,6 +17,7 @@ from stainsvc.base.arrays import (
     Packed,
     Pixels,
     Triple,
+    copy_rgb,
     flat_levels,
     over_glass,
     packed,
@@ -112,9 +113,7 @@ def evaluate(function: Callable[[Floats], Floats], rgb: Pixels, precision: type[
                 f"{function.__qualname__} must return an (N, 3) array without NaN for every colour. "
                 "Report this to the plugin's author, or choose another method."
             )
-        rounded = to_levels(levels)
-        for channel in range(3):
-            mapped[start : start + step, channel] = rounded[:, channel]
+        copy_rgb(to_levels(levels), mapped[start : start + step])
     return mapped
 
 

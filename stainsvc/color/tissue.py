@@ -29,6 +29,11 @@ class Stain(StrEnum):
     GREY = "greyscale"
 
 
+def second_stain(stain: Stain | None) -> str:
+    """The name of the one beside hematoxylin."""
+    return "DAB" if stain is Stain.DAB else "eosin"
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TissueColors:
     pixels: Pixels = field(repr=False)

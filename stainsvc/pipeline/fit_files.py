@@ -51,8 +51,8 @@ def save_fits(job: Job, sources: Sequence[Source], out_dir: Path) -> Iterator[Re
 
 
 def _save_fit(job: Job, source: Source, path: Path) -> Result:
+    stamp = source.stamp()
     with job.open(source) as slide:
-        stamp = source.stamp()
         prepared = prepare(job, source, slide, stamp, path.name, job.settings.threads)
     check_unchanged(source, stamp)
     report, transform = prepared.report, prepared.transform

@@ -22,7 +22,7 @@ class PatchNormalizer(PictureStep):
     """Fits each picture that it is called on, and applies that fit. For patches whose slide is not at hand.
 
     It is many times quicker than `stainsvc.fit`, because it looks at a few thousand pixels only, leaves out no ink
-    or folds, gives no verdict, and interpolates the colour map. Picklable.
+    or folds, gives no verdict, and maps colours in float32. Picklable.
     """
 
     def __init__(

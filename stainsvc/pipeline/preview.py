@@ -9,7 +9,7 @@ from stainsvc.base.arrays import Floats, Pixels, to_levels
 from stainsvc.color.density import from_density
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.staining import measure_staining
-from stainsvc.color.tissue import Stain, TissueColors
+from stainsvc.color.tissue import TissueColors, second_stain
 from stainsvc.outputs.sheets import Panel, picture_sheet
 from stainsvc.pipeline.fitting import fit_slide
 from stainsvc.pipeline.job import Job
@@ -31,7 +31,7 @@ def template_panels(template: TissueColors) -> list[Panel]:
 
     section = generate_section((_SIDE, _SIDE), seed=4, tissue_share=0.9)
     steps = np.arange(_SIDE) * 8 // _SIDE / 7
-    second = "DAB" if template.stain is Stain.DAB else "eosin"
+    second = second_stain(template.stain)
     return [
         ("Made-up tissue in these stains", stained(section / np.percentile(section, 99, axis=(0, 1)))),
         (f"Hematoxylin down, {second} across", stained(np.stack(np.meshgrid(steps, steps, indexing="ij"), axis=-1))),

@@ -9,7 +9,7 @@ from stainsvc.base.arrays import Triple
 from stainsvc.base.choices import Verdict
 from stainsvc.base.units import counted
 from stainsvc.color.stains import angle_between
-from stainsvc.color.tissue import Stain, TissueColors
+from stainsvc.color.tissue import Stain, TissueColors, second_stain
 from stainsvc.qc.measures import Measures
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.glass import STRONG_TINT, tint
@@ -136,7 +136,7 @@ def check_fit(measures: Measures, template: TissueColors) -> Iterator[Finding]:
     """Whether the stains and gains are believable, and the template was reached."""
     if not (measures.stain_vectors and measures.stain_gains and measures.distance_after is not None):
         return
-    names = ("hematoxylin", "DAB" if template.stain is Stain.DAB else "eosin")
+    names = ("hematoxylin", second_stain(template.stain))
     for name, found, usual, gain in zip(
         names, measures.stain_vectors, template.textbook_stains, measures.stain_gains, strict=True
     ):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Pixels, Triple
 from stainsvc.slides.blocks import STAINED
-from stainsvc.slides.glass import BAND, GAP_TINT, STRONG_TINT, USUAL_GLASS
+from stainsvc.slides.glass import BAND, GAP_TINT, STRONG_TINT, USUAL_GLASS, has_tint_up_to
 from stainsvc.slides.overview import Overview
 from stainsvc.slides.sample import Coverage, Sample
 
@@ -48,10 +48,13 @@ def glance(pixels: Pixels, picture: Pixels | None = None) -> Sample:
 
 
 def _find_glass(planes: Pixels) -> tuple[Triple, Pixels]:
-    """Glass is the usual colour of the light, neutral pixels. It may be tinted if it is most of the patch."""
+    """Glass is the usual colour of the light, neutral pixels. It may be tinted if it is most of the patch.
+
+    Unlike `glass.find_glass`, it needs no pixel's neighbours, and so works on a scattered few.
+    """
     brightest, darkest = planes.max(axis=0), planes.min(axis=0)
     for most_tint, least_share in ((GAP_TINT, 0.004), (STRONG_TINT, 0.8)):
-        light = (darkest >= _DARKEST_GLASS) & (brightest - darkest <= np.float32(most_tint) * brightest)
+        light = (darkest >= _DARKEST_GLASS) & has_tint_up_to(most_tint, brightest, darkest)
         if count := np.count_nonzero(light):
             usual = int(np.bincount(darkest[light]).cumsum().searchsorted(2 * count // 3, "right"))
             shown = planes.compress(light & (darkest >= usual - BAND) & (darkest <= min(usual + BAND, 255)), axis=1)

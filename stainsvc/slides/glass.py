@@ -33,7 +33,7 @@ def find_glass(points: Points) -> Glass:
     is_open = count_points(flat) > 0.9 * flat.shape[-1]
     is_open[is_open] = np.ptp(darkest[is_open], axis=-1) <= 4 * BAND
     tinted, doubtful = _tinted_glass(points, flat, is_open, darkest)
-    candidates = tinted | (flat & (brightest - darkest <= np.float32(GAP_TINT) * brightest))
+    candidates = tinted | (flat & has_tint_up_to(GAP_TINT, brightest, darkest))
 
     white = candidates & (darkest >= _SATURATED)
     fill = _white_fill(points, white, candidates & is_open[..., np.newaxis], darkest) | _white_rim(white, candidates)
@@ -54,6 +54,11 @@ def find_glass(points: Points) -> Glass:
 def tint(color: Triple | Floats) -> float:
     """How far the darkest channel is below the brightest, from 0 to 1."""
     return float(1 - min(color) / max(color))
+
+
+def has_tint_up_to(most: float, brightest: Pixels, darkest: Pixels) -> Mask:
+    """For many pixels at once, from the levels of their brightest and darkest channels."""
+    return brightest - darkest <= np.float32(most) * brightest
 
 
 def _brightest_peak(levels: Pixels) -> int:

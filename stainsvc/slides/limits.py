@@ -9,9 +9,7 @@ MAX_SIDE = 1_000_000
 MAX_SLIDE_PIXELS = 250_000_000_000  # a whole 75 x 25 mm slide at 0.1 µm is 190 billion
 MAX_IMAGE_PIXELS = 400_000_000  # for whatever is decoded in one piece: a plain image, a tile or a strip
 MAX_PLANES = 100_000  # focal planes, channels and time points together
-MAX_METADATA_BYTES = (
-    64_000_000  # of a PNG's ICC profile, or a Zarr's profile or OME-XML. Scanners' profiles reach 13 MB
-)
+MAX_METADATA_BYTES = 64_000_000  # of an ICC profile or a Zarr's OME-XML; scanners' profiles reach 13 MB
 MIN_TILE_PIXELS = 16 * 16  # as in TIFF. Each tile takes its time, however small
 _SLIVER_SIDES = (256, 250_000)  # a slide that is narrower than the first is surveyed whole
 
