@@ -102,7 +102,7 @@ class Khan(DabKeeping):
             )
 
         real = [template.textbook_stains]
-        recolored = boldest_share(partial(transfer, uneven=0), sample.glass, real)
+        recolored = boldest_share(partial(transfer, uneven=0.5), sample.glass, real)
         return transfer(recolored, boldest_share(partial(transfer, recolored), sample.glass, real))
 
     def _curve(self, source: Floats, target: Floats) -> Floats:

@@ -17,7 +17,7 @@ _STEPS = 24  # concentrations of each stain
 _AMOUNTS = np.indices((_STEPS, _STEPS)).reshape(2, -1).T * (2.5 / (_STEPS - 1))  # up to the densest nuclei
 _SHARE_STEP = 0.1
 _SHARES = [_SHARE_STEP * step for step in range(10, -1, -1)]
-_UNSEEN = 0.25  # levels
+_UNSEEN = 0.1  # levels
 
 
 def boldest_share(build: Callable[[float], ColorMap], glass: Triple, stain_matrices: Sequence[Floats]) -> float:
