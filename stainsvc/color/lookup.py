@@ -6,6 +6,7 @@ two of them, so the function itself runs on a tiny share of the pixels, and ever
 
 import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from stainsvc.base.arrays import (
 )
 from stainsvc.base.compiled import inlined, kernel
 from stainsvc.base.errors import PluginError
+from stainsvc.color.density import WHITE
 
 _COLOR = np.uint32(0x00FFFFFF)
 _PIXELS_BEFORE_TABLE = 400_000  # up to here, which covers all that QC maps, evaluating beats setting up the table
@@ -55,13 +57,10 @@ class LookupTable:
         if table is None:
             return self._without_table(rows).reshape(rgb.shape)
         mapped = np.empty(rows.shape, np.uint8)
-        misses = np.empty((2, min(len(rows), _SHORT_PASS)), np.uint32)
         for start in range(0, len(rows), _SHORT_PASS):
-            source, target = (each[start : start + _SHORT_PASS].reshape(-1) for each in (rows, mapped))
-            positions, colors = misses[:, : _look_up_rgb(source, table, target, misses[0], misses[1])]
-            if colors.size:
-                self._learn(table, colors)
-                _fill_in(target, table, positions, colors)
+            words = _as_words(rows[start : start + _SHORT_PASS].reshape(-1))
+            self._replace(words, table, WHITE)
+            _into_levels(words, mapped[start : start + _SHORT_PASS].reshape(-1))
         return mapped.reshape(rgb.shape)
 
     def apply(self, rgba: Pixels, glass: Triple) -> None:
@@ -71,16 +70,17 @@ class LookupTable:
         if table is None:
             words[:] = packed(with_alpha(self._without_table(over_glass(unpacked(words), glass))))
             return
-        glass_word = packed(with_alpha(to_levels(np.array([glass]))))[0]
         step = _SHORT_PASS if self._pixels_seen < _PIXELS_OF_SHORT_PASSES else _LONG_PASS
-        misses = np.empty(min(words.size, step), np.uint32)
         for start in range(0, words.size, step):
-            run = words[start : start + step]
-            missed = misses[: _look_up(run, table, glass_word, misses)]
-            if missed.size:
-                colors = _flatten(run[missed], glass) & _COLOR
-                self._learn(table, colors)
-                run[missed] = table[_place(colors)]
+            self._replace(words[start : start + step], table, glass)
+
+    def _replace(self, words: Packed, table: Packed, glass: Triple) -> None:
+        misses = np.empty(words.size, np.uint32)
+        missed = misses[: _look_up(words, table, _word_of(glass), misses)].astype(np.intp)
+        if missed.size:
+            colors = _flatten(words.take(missed), glass)
+            self._learn(table, colors)
+            words[missed] = table.take(_place(colors))
 
     def _table_for(self, pixel_count: int) -> Packed | None:
         with self._lock:
@@ -115,6 +115,11 @@ def evaluate(function: Callable[[Floats], Floats], rgb: Pixels, precision: type[
             )
         copy_rgb(to_levels(levels), mapped[start : start + step])
     return mapped
+
+
+@lru_cache(maxsize=64)
+def _word_of(color: Triple) -> np.uint32:
+    return np.uint32(packed(with_alpha(to_levels(np.array([color]))))[0])
 
 
 def _flatten(words: Packed, glass: Triple) -> Packed:
@@ -163,21 +168,16 @@ def _look_up(words: Packed, table: Packed, glass: np.uint32, misses: NDArray[np.
 
 
 @kernel
-def _look_up_rgb(levels: Pixels, table: Packed, mapped: Pixels, positions: Packed, colors: Packed) -> int:
-    """The same from and to flat RGB. Also lists the colours that the table does not know."""
-    count = 0
-    for pixel in range(levels.size // 3):
-        color = np.uint32(levels[3 * pixel] | levels[3 * pixel + 1] << 8 | levels[3 * pixel + 2] << 16)
-        word = table[_place(color)]
-        mapped[3 * pixel], mapped[3 * pixel + 1], mapped[3 * pixel + 2] = word, word >> 8, word >> 16
-        if word == 0:
-            positions[count], colors[count] = pixel, color
-            count += 1
-    return count
+def _as_words(levels: Pixels) -> Packed:
+    """From flat RGB, many times as fast as NumPy."""
+    words = np.empty(levels.size // 3, np.uint32)
+    for pixel in range(words.size):
+        words[pixel] = OPAQUE | levels[3 * pixel] | levels[3 * pixel + 1] << 8 | levels[3 * pixel + 2] << 16
+    return words
 
 
 @kernel
-def _fill_in(mapped: Pixels, table: Packed, positions: Packed, colors: Packed) -> None:
-    for index in range(positions.size):
-        pixel, word = positions[index], table[_place(colors[index])]
-        mapped[3 * pixel], mapped[3 * pixel + 1], mapped[3 * pixel + 2] = word, word >> 8, word >> 16
+def _into_levels(words: Packed, levels: Pixels) -> None:
+    for pixel in range(words.size):
+        word = words[pixel]
+        levels[3 * pixel], levels[3 * pixel + 1], levels[3 * pixel + 2] = word, word >> 8, word >> 16
