@@ -101,9 +101,9 @@ class Khan(DabKeeping):
                 residual_gain=1 if keep_dab else min(1, uneven * min(gains) + (1 - uneven) * even),
             )
 
-        real = [template.textbook_stains]
-        recolored = boldest_share(partial(transfer, uneven=0.5), sample.glass, real)
-        return transfer(recolored, boldest_share(partial(transfer, recolored), sample.glass, real))
+        boldest = partial(boldest_share, glass=sample.glass, stain_matrices=[template.textbook_stains])
+        uneven = boldest(partial(transfer, boldest(partial(transfer, uneven=0))))
+        return transfer(boldest(partial(transfer, uneven=uneven)), uneven)  # the curves may have left more room
 
     def _curve(self, source: Floats, target: Floats) -> Floats:
         known = ~np.isnan(source + target)

@@ -17,7 +17,7 @@ _STEPS = 24  # concentrations of each stain
 _AMOUNTS = np.indices((_STEPS, _STEPS)).reshape(2, -1).T * (2.5 / (_STEPS - 1))  # up to the densest nuclei
 _SHARE_STEP = 0.1
 _SHARES = [_SHARE_STEP * step for step in range(10, -1, -1)]
-_UNSEEN = 0.1  # levels
+_UNSEEN = 0.25  # levels
 
 
 def boldest_share(build: Callable[[float], ColorMap], glass: Triple, stain_matrices: Sequence[Floats]) -> float:
@@ -30,7 +30,8 @@ def boldest_share(build: Callable[[float], ColorMap], glass: Triple, stain_matri
         candidate = build(share)
         excess.append(max(lightening(candidate, glass, stains) for stains in stain_matrices) - _UNSEEN)
         if excess[-1] <= 0:
-            return share if len(excess) == 1 else share + _SHARE_STEP * excess[-1] / (excess[-1] - excess[-2])
+            room = 0 if len(excess) == 1 else excess[-1] / (excess[-1] - excess[-2])
+            return share + _SHARE_STEP * room**2  # squared, to leave a margin for the mixtures between those tried
     return _SHARES[excess.index(min(excess))]
 
 
