@@ -8,6 +8,7 @@ that file as a heartbeat, and another machine's folder is left alone until that 
 
 import hashlib
 import itertools
+import os
 import secrets
 import shutil
 import socket
@@ -23,6 +24,9 @@ from stainsvc.base.files import cannot_write, flush_folder, rename
 PREFIX = ".stainsvc-"
 HEARTBEAT_SECONDS = 20
 ABANDONED_AFTER_SECONDS = 600
+
+_NAMES_PER_CALL = 500
+_calls_to_pass: dict[Path, int] = {}
 
 
 class Staging:
@@ -65,7 +69,7 @@ class Staging:
 
     def _clear_leftovers(self) -> None:
         now = self.folder.stat().st_mtime  # the file server's clock, which also stamps the heartbeats
-        for folder in {entry.with_suffix("") for entry in self.folder.parent.glob(f"{PREFIX}*")}:
+        for folder in _stagings_in(self.folder.parent):
             lock = _lock_of(folder)
             with suppress(OSError):  # locked by a live run, cleared meanwhile, or another user's
                 beat = Path(lock.lock_file) if Path(lock.lock_file).exists() else folder
@@ -74,6 +78,19 @@ class Staging:
                 if folder != self.folder and (silent or lock_is_reliable):
                     lock.acquire(blocking=False)
                     _remove(folder, lock)
+
+
+def _stagings_in(out_dir: Path) -> set[Path]:
+    """Most calls pass over a large folder, or a loop over patches would slow down with each one that it writes."""
+    if calls := _calls_to_pass.pop(out_dir, 0):
+        _calls_to_pass[out_dir] = calls - 1
+        return set()
+    names = []
+    with suppress(OSError):  # a folder that may be written but not listed
+        names = os.listdir(out_dir)  # noqa: PTH208 - which makes no Path for each
+    if len(names) >= _NAMES_PER_CALL:
+        _calls_to_pass[out_dir] = len(names) // _NAMES_PER_CALL
+    return {(out_dir / name).with_suffix("") for name in names if name.startswith(PREFIX)}
 
 
 def publish(draft: Path, final: Path, spare: Path) -> None:

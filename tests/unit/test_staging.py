@@ -52,3 +52,16 @@ def test_a_rename_outlasts_a_file_that_is_briefly_held(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "replace", reluctant)
     files.write_atomically(tmp_path / "file", b"data")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": b"data"}
+
+
+def test_a_large_folder_is_listed_only_now_and_then_but_is_still_cleared(tmp_path):
+    for number in range(1000):
+        (tmp_path / f"{number}.png").touch()
+    with Staging(tmp_path) as first:
+        pass
+    first.folder.mkdir()  # as if that run had been killed
+    left = []
+    for _ in range(3):
+        with Staging(tmp_path):
+            left.append(first.folder.exists())
+    assert left == [True, True, False]
