@@ -19,7 +19,6 @@ from PIL import Image
 from stainsvc import StainsvcError, Template
 from stainsvc.evaluation.api import evaluate
 from stainsvc.evaluation.candidates import Candidate
-from stainsvc.evaluation.files import save
 from stainsvc.evaluation.tables import LEGEND, list_problems, summary_tables
 from stainsvc.methods.model import Model
 from stainsvc.methods.normalizer import ModelNormalizer
@@ -149,8 +148,8 @@ def run(name: str, arguments: argparse.Namespace, work: Path) -> None:
     for table in summary_tables(evaluation):
         print(f"{table.title}:\n", *table.markdown(), "", sep="\n")
     print(*(f"- {line}" for line in (*notes, *evaluation.notes, *list_problems(evaluation))), "", sep="\n", flush=True)
-    if arguments.out:
-        save(evaluation, arguments.out / name)
+    if arguments.output:
+        evaluation.save(arguments.output / name)
 
 
 def main() -> None:
@@ -163,7 +162,7 @@ def main() -> None:
     parser.add_argument("--lpips", action="store_true")
     parser.add_argument("--lpips-tiles", type=int, metavar="N")
     parser.add_argument("--limit", type=int, metavar="N", help="only the first N images of each set")
-    parser.add_argument("--out", type=Path, help="a folder for each set's page, CSV and JSON")
+    parser.add_argument("--output", type=Path, help="a folder for each set's page, CSV and JSON")
     arguments = parser.parse_args()
     if wrong := [given for given in arguments.model if given.partition("=")[0] not in SETS]:
         parser.error(f"--model {wrong[0]}: expected SET=FILE, with a SET from {', '.join(SETS)}")

@@ -1,4 +1,4 @@
-"""Time the service on SQLite: the queue beside the command, start-up delay, a large catalog, scans and memory.
+"""Time the service on SQLite: start-up delay, a large catalog, scans and memory.
 
 python -m benchmarks.service [SUITE...] [--source SLIDE]
 """
@@ -17,8 +17,8 @@ import httpx
 import psutil
 from sqlalchemy import insert, select
 
-from benchmarks.slides import base_picture, make_slide
-from benchmarks.timing import THREADS, WORK, ours
+from benchmarks.slides import base_picture
+from benchmarks.timing import THREADS, WORK
 from stainsvc.catalog import tables
 from stainsvc.service.watching.listing import Lister
 from stainsvc.service.watching.watcher import Watcher
@@ -49,22 +49,6 @@ def run_job(site, client, slide, **order):
 
 def milliseconds(seconds):
     return f"median {1000 * statistics.median(seconds):.0f} ms, worst {1000 * max(seconds):.0f} ms"
-
-
-def queue(picture, folder):
-    slide = make_slide(folder / "1gp.svs", picture, 1)
-    with serving() as (site, client):
-        os.link(slide, site.slides / slide.name)
-        for format in ("zarr", "tiff"):
-            direct, queued = [], []
-            for _ in range(3):
-                direct.append(ours(slide, "--format", format, "--levels", "halve")().seconds)
-                job = run_job(site, client, site.slides / slide.name, format=format, levels="halve")
-                queued.append((job.ended_at - job.created_at).total_seconds())
-                output = site.path(job.output)
-                shutil.rmtree(output) if output.is_dir() else output.unlink()
-            direct, queued = statistics.median(direct), statistics.median(queued)
-            print(f"1 gigapixel to {format}: queue {queued:.2f} s, command {direct:.2f} s, ratio {queued / direct:.2f}")
 
 
 def many(picture, folder):
@@ -157,7 +141,7 @@ def add_jobs(site, like, count):
 
 
 def main():
-    suites = {suite.__name__: suite for suite in (queue, many, million, scan)}
+    suites = {suite.__name__: suite for suite in (many, million, scan)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)}; default: all")
     parser.add_argument("--source", type=Path, help="a small real slide to build on, in place of generated tissue")

@@ -1,6 +1,7 @@
 """Timing whole processes, side by side."""
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
@@ -103,6 +104,8 @@ def run_suites(description, suites, repeats, only_if_named=()):
     folder = WORK / (arguments.source.stem if arguments.source else "generated")
     folder.mkdir(parents=True, exist_ok=True)
     picture = base_picture(arguments.source)
+    for package in ("stainsvc", "plugins", "worker"):  # as pip does when it installs a wheel
+        compileall.compile_dir(WORK.parents[1] / package, quiet=1)
     ours(make_slide(folder / "warm-up.svs", picture, 0.01), "--force")()  # fills the cache of compiled code
     for suite in [by_name[name] for name in arguments.suites] or suites:
         suite(picture, folder, arguments.repeats)

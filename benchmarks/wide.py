@@ -102,8 +102,7 @@ def small(picture, folder, repeats):
         compare("One patch", 256**2 / 1e6, interfaces(site, patches / "0.png"), 5 * repeats)
         small_slides = crops(picture, folder / "small-slides", 500, 1200, ".svs")
         compare("500 slides of 1.4 megapixels", 500 * 1.44, interfaces(site, small_slides), repeats)
-        shared = {"command, --shared-fit": ours(patches, "--force", "--shared-fit")}
-        compare("10,000 patches", 256**2 / 100, interfaces(site, patches) | shared, repeats)
+        compare("10,000 patches", 256**2 / 100, interfaces(site, patches), repeats)
 
 
 def two_labs(picture, folder):

@@ -110,7 +110,7 @@ class Comparison:
         job = job_for(service, order, regions_for(service, order), force=True, threads=1, device="cpu")
         fitted = FittedSlide.of(job, source, slide, job.sample(slide))
         self.preview = "exact" if isinstance(fitted.transform, ColorMap) else "approximate"
-        normalized = NormalizedSlide(slide, fitted.transform, fitted.glass)
+        normalized = NormalizedSlide(slide, fitted.transform, fitted.glass, checked=False)
         self.tiles["normalized"] = partial(_preview_tile, self._zooms[0], fitted, normalized)
 
 
