@@ -1,16 +1,13 @@
 """However a run ends, nothing half-written has a final name, and a rerun clears up."""
 
 import signal
-import subprocess
 import sys
-import time
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 from stainsvc.slides.synthetic import write_slide
-from tests.command import command_line, json_lines, run
+from tests.command import caught_normalizing, json_lines, run
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -22,18 +19,9 @@ def large(tmp_path_factory, picture):
     return path
 
 
-@contextmanager
 def caught_rendering(slide, out):
     """A run that has written its first chunk."""
-    command = command_line("normalize", slide, "-o", out, "--threads", "1")
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            while not any(out.glob(".stainsvc-*/*/0/0/0/0")):
-                assert process.poll() is None, process.stderr.read()
-                time.sleep(0.002)
-            yield process
-        finally:
-            process.kill()
+    return caught_normalizing(slide, out, 1, ".stainsvc-*/*/0/0/0/0")
 
 
 def names(folder):

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from tests.acceptance.test_interruptions import posix_only
-from tests.command import command_line, json_lines, run
+from tests.command import caught_normalizing, command_line, json_lines, run
 
 COUNT = 100
 
@@ -28,16 +28,8 @@ def patches(tmp_path_factory, picture):
 @contextmanager
 def caught_running(patches, out):
     """A run that has published its first patch, and its children."""
-    command = command_line("normalize", patches, "-o", out, "--threads", "2")
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            while not any(out.glob("*.png")):
-                assert process.poll() is None, process.stderr.read()
-                time.sleep(0.002)
-            yield process, [child for child in process.children() if "spawn_main" in " ".join(child.cmdline())]
-        finally:
-            if process.poll() is None:
-                process.kill()
+    with caught_normalizing(patches, out, 2, "*.png") as process:
+        yield process, [child for child in process.children() if "spawn_main" in " ".join(child.cmdline())]
 
 
 def test_processes_give_the_same_files_and_lines_as_one_thread(tmp_path, patches):
