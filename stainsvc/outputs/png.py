@@ -10,7 +10,7 @@ import imagecodecs
 import numpy as np
 from PIL import PngImagePlugin
 
-from stainsvc.base.arrays import Pixels, without_alpha
+from stainsvc.base.arrays import Pixels, copy_rgb
 from stainsvc.outputs.pyramid import Chunk
 from stainsvc.outputs.writer import EncodedTile, OutputInfo, Writer
 
@@ -26,7 +26,7 @@ class PngWriter(Writer):
         self._canvas = np.empty((*info.pyramid.size[::-1], 3), np.uint8)
 
     def write(self, chunk: Chunk, rgba: Pixels) -> list[EncodedTile]:
-        self._canvas[self._info.pyramid.region(chunk).slices] = without_alpha(rgba)
+        copy_rgb(rgba, self._canvas[self._info.pyramid.region(chunk).slices])
         return []
 
     def finish(self, apex: Pixels) -> None:
