@@ -1,11 +1,14 @@
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from stainsvc.slides.synthetic import generate_section, write_slide
 from tests.scans import LAB_A, scan
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever of our modules are loaded, so examples would depend on test order.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(scope="session")

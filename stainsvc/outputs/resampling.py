@@ -10,6 +10,9 @@ from stainsvc.base.arrays import Pixels, packed, unpacked
 from stainsvc.slides.geometry import Region, Size
 
 _SOURCE_SIDE = 2048  # about the most that is read at once
+# Source pixels. A centre exactly between two gives ties, which the float32 of Pillow's box would round differently
+# in each piece. This shift is far above that noise and far below what shows.
+_NUDGE = 1 / 1024
 
 
 def resampled_size(size: Size, factors: tuple[float, float]) -> Size:
@@ -29,12 +32,12 @@ def read_resampled(
 
 def _resample(read: Callable[[Region], Pixels], source: Region, factors: tuple[float, float], piece: Region) -> Pixels:
     if all(factor.is_integer() for factor in factors):
-        method, reach = Image.Resampling.BOX, 0  # the plain mean, as in the pyramid
+        method, reach, nudge = Image.Resampling.BOX, 0, 0.0  # the plain mean, as in the pyramid
     elif min(factors) >= 1:
-        method, reach = Image.Resampling.HAMMING, math.ceil(max(factors))  # a box would leave moiré
+        method, reach, nudge = Image.Resampling.HAMMING, math.ceil(max(factors)), _NUDGE  # a box would leave moiré
     else:
-        method, reach = Image.Resampling.BICUBIC, 2 * math.ceil(max(factors))
-    left, top = piece.x * factors[0], piece.y * factors[1]
+        method, reach, nudge = Image.Resampling.BICUBIC, 2 * math.ceil(max(factors)), _NUDGE
+    left, top = piece.x * factors[0] + nudge, piece.y * factors[1] + nudge
     right, bottom = left + piece.width * factors[0], top + piece.height * factors[1]
     x, y = math.floor(left) - reach, math.floor(top) - reach
     wanted = Region(x, y, math.ceil(right) + reach - x, math.ceil(bottom) + reach - y)

@@ -54,6 +54,7 @@ def resample(rgba, factor, piece):
 
 
 @given(st.floats(0.25, 9), st.integers(20, 90))
+@example(1.2, 28)  # every fifth pixel is centred exactly between two
 def test_resampling_in_pieces_leaves_no_seams(picture, factor, piece):
     rgba = with_alpha(picture[500:631, 600:751])
     apart = difference(resample(rgba, factor, piece), resample(rgba, factor, 4096))
