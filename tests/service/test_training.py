@@ -1,6 +1,7 @@
 """Training as a queued job."""
 
 import sys
+from datetime import timedelta
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,9 +12,11 @@ import pytest
 import stainsvc
 from stainsvc.base.errors import ConflictError, InputError, NotFoundError, OutsideRootsError, UsageError
 from stainsvc.catalog import jobs, queue
+from stainsvc.catalog.database import now
 from stainsvc.service.jobs.training import TrainingSubmission, submit_training
 from stainsvc.service.model_shelf import fetch_model
 from stainsvc.service.purging.removing import purge
+from stainsvc.service.purging.retention import expire
 from stainsvc_worker import pulse
 from tests.service.operating import command, finished, names_in, records, work, worker_facts
 from tests.service.servers import wait_for
@@ -164,3 +167,22 @@ def test_a_purge_is_refused_while_a_training_could_still_name_the_slide(site, la
     with site.service.catalog.writing() as connection:
         jobs.cancel(connection, job_id, "test")
     assert "It is purged" in command(site.home, "purge", slide, "--yes").stderr
+
+
+@embedded_only
+@pytest.mark.parametrize("trains_on", ["slide", "result"])
+def test_retention_waits_for_a_training_and_then_takes_its_page(site, labs, monkeypatch, trains_on):
+    site.configure(retention_days=1, roots=[str(site.slides), str(site.out)])
+    done = finished(site, next(labs[0].iterdir()), format="png")
+    result = site.service.storage.path_of(done.output)
+    job_id = train(site, source=str(labs[0] if trains_on == "slide" else result.parent))
+    monkeypatch.setattr("stainsvc.service.purging.retention.now", lambda: now() + timedelta(days=2))
+    expire(site.service)
+    assert (site.job(done.id).slide, result.exists()) == (done.slide, True)
+    with pytest.raises(ConflictError, match=f"Job {job_id} "):
+        purge(site.service, done.slide_id, "test")
+
+    work(site)
+    assert site.job(job_id).trained == "ours@1"
+    expire(site.service)
+    assert (site.job(done.id).slide, names_in(site.out)) == (None, [])

@@ -46,7 +46,7 @@ def find_slide(service: Service, path: Path) -> int | Location:
         with service.catalog.reading() as connection:
             if slide_id := purges.slide_with_key(connection, service.catalog.key_for(*place)):
                 return slide_id
-    if places and _trainings_around(service, places[-1]):
+    if places and _trainings_around(service, places[-1:]):
         return places[-1]
     raise NotFoundError(f"{path}: is not a slide in the catalog. Give the path that `stainsvc jobs` shows for it.")
 
@@ -54,10 +54,14 @@ def find_slide(service: Service, path: Path) -> int | Location:
 def preview(service: Service, slide: int | Location) -> tuple[Holdings, Remains]:
     """What `purge` would act on now."""
     held = _holdings(service, slide)
-    if held.slide and not any(job.fingerprint for job in held.jobs):  # by which a model would know it
-        trained = [job for job in _trainings_around(service, held.slide) if job.trained]
-        pages = [job.report for job in trained if job.report]
-        held = replace(held, models=[str(job.trained) for job in trained], model_pages=pages)
+    is_known_to_models = any(job.fingerprint for job in held.jobs)  # its outputs never are
+    places = _outputs(held) if is_known_to_models else _places(held)
+    trained = [job for job in _trainings_around(service, places) if job.trained and job.trained not in held.models]
+    held = replace(
+        held,
+        models=[*held.models, *(str(job.trained) for job in trained)],
+        model_pages=[*held.model_pages, *(job.report for job in trained if job.report)],
+    )
     with _explained():
         return held, find_remains(service, held)
 
@@ -67,7 +71,7 @@ def purge(service: Service, slide: int | Location, actor: str) -> Purged:
 
     Raises NotFoundError, ConflictError, UnavailableError or OutputError.
     """
-    _refuse_during_training(service, slide)
+    refuse_during_training(service, slide)
     if isinstance(slide, Location):
         with service.catalog.writing() as connection:
             slide = purges.add_slide(connection, service.catalog.key_for(*slide), slide)
@@ -75,6 +79,14 @@ def purge(service: Service, slide: int | Location, actor: str) -> Purged:
     purged = finish_purge(service, slide)
     purges.scrub(service.catalog)
     return purged
+
+
+def refuse_during_training(service: Service, slide: int | Location) -> None:
+    """Such a job would lose its inputs, or put the slide's name in its warnings and its tissue on its page."""
+    for job in _trainings_around(service, _places(_holdings(service, slide))):
+        if not job.state.has_ended:
+            remedy = "Cancel it or let it end, then purge."
+            raise ConflictError(f"Job {job.id} trains on the folder of that slide or its result. {remedy}")
 
 
 def begin_purge(service: Service, slide_id: int, actor: str, unused_since: datetime | None = None) -> bool:
@@ -108,19 +120,20 @@ def _holdings(service: Service, slide: int | Location) -> Holdings:
         return purges.holdings(connection, slide) if isinstance(slide, int) else Holdings(slide=slide)
 
 
-def _refuse_during_training(service: Service, slide: int | Location) -> None:
-    """Such a job would put the slide's name in its warnings, and its tissue on its page, after the purge."""
-    place = _holdings(service, slide).slide
-    for job in _trainings_around(service, place) if place else ():
-        if not job.state.has_ended:
-            raise ConflictError(f"Job {job.id} trains on that slide's folder. Cancel it or let it end, then purge.")
+def _outputs(held: Holdings) -> list[Location]:
+    return [Location(name.root, name.output_path) for name in held.names]
 
 
-def _trainings_around(service: Service, slide: Location) -> list[JobRecord]:
-    """The training jobs that were given a folder which holds the slide."""
+def _places(held: Holdings) -> list[Location]:
+    return [held.slide, *_outputs(held)] if held.slide else []
+
+
+def _trainings_around(service: Service, places: list[Location]) -> list[JobRecord]:
+    """The training jobs that were given a folder which holds any of these."""
     around = {
         Location(root, str(folder))
-        for root, path in service.storage.aliases_of(slide)
+        for place in places
+        for root, path in service.storage.aliases_of(place)
         for folder in PurePosixPath(path).parents
     }
     with service.catalog.reading() as connection:

@@ -10,7 +10,7 @@ from stainsvc.base.logs import log
 from stainsvc.catalog import purges
 from stainsvc.catalog.database import now
 from stainsvc.service.context import Service
-from stainsvc.service.purging.removing import begin_purge, finish_purge
+from stainsvc.service.purging.removing import begin_purge, finish_purge, refuse_during_training
 
 ACTOR = "service"
 
@@ -36,6 +36,7 @@ def expire(service: Service) -> None:
 def _expire_one(service: Service, slide_id: int, unused_since: datetime | None) -> bool:
     """Without `unused_since`, its purge has begun already."""
     try:
+        refuse_during_training(service, slide_id)
         if unused_since and not begin_purge(service, slide_id, ACTOR, unused_since):
             return False
         purged = finish_purge(service, slide_id)
