@@ -22,7 +22,7 @@ from stainsvc.cli.qupath_options import (
     image_to_match,
     open_project,
 )
-from stainsvc.cli.qupath_sync import add_and_tell, for_desktop
+from stainsvc.cli.qupath_sync import add_and_tell, for_desktop, sync_command
 from stainsvc.cli.recipe_options import (
     ColorOptions,
     LocalOptions,
@@ -118,7 +118,8 @@ def normalize(
     if add:
         add_and_tell(loaded, for_desktop(loaded, locator, copies), objects)
     elif copies:
-        say(f'To add them, close the project and run: stainsvc qupath sync "{project}" -o "{out}"')
+        command = sync_command(project, maps, output=out, home=local.home, config=local.config_file)
+        say(f"To add them, close the project and run: {command}")
     raise typer.Exit(0 if not skipped and all(result.output for result in results) else 1)
 
 

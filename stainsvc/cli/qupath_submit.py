@@ -7,6 +7,7 @@ import typer
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.qupath_options import Maps, ProjectPath, SelectOptions, TemplateFrom, image_to_match, open_project
+from stainsvc.cli.qupath_sync import sync_command
 from stainsvc.cli.recipe_options import ColorOptions, RegionOptions, SlideOptions
 from stainsvc.cli.remote import Lab, Priority, ServiceOptions, TargetLab, Wait, connect, order_fields, wait_for
 from stainsvc.cli.terminal import say
@@ -57,7 +58,8 @@ def submit(
                 _tell(ended, as_json=as_json)
                 failures += ended.result is None
     if failures < len(outcomes):
-        say(f'To add them, run the script in QuPath, or close the project and run: stainsvc qupath sync "{project}"')
+        command = sync_command(project, maps, url=remote.url, home=remote.home, config=remote.config_file)
+        say(f"To add them, run the script in QuPath, or close the project and run: {command}")
     raise typer.Exit(1 if failures else 0)
 
 

@@ -1,5 +1,8 @@
 """`stainsvc qupath sync`."""
 
+import shlex
+import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -68,6 +71,14 @@ def sync(
         say("For the results of `stainsvc qupath normalize`, give their folder with -o.")
     for copy in copies if as_json else []:
         print(copy.model_dump_json())
+
+
+def sync_command(project: Path, maps: list[str] | None, **options: object) -> str:
+    """To paste into a shell. It needs the same maps and settings, or its entries get paths that no desktop has."""
+    words = ["stainsvc", "qupath", "sync", str(project)]
+    for name, value in [*options.items(), *(("map", each) for each in maps or [])]:
+        words += [f"--{name}", str(value)] if value else []
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def for_desktop(project: "Project", locator: "Locator", copies: Sequence["Copy"]) -> list["Copy"]:

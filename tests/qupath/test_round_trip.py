@@ -1,7 +1,9 @@
 """From a project to results in it, by the local command."""
 
 import json
+import shlex
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -184,6 +186,15 @@ def test_adding_gives_way_to_a_save_at_the_last_moment(project, tmp_path, monkey
     assert project.read_bytes() == saved
     assert {path.name for path in project.parent.iterdir()} == {"project.qpproj", "data", ".stainsvc_qupath"}
     assert [path.name for path in (project.parent / "data").iterdir()] == ["1"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="splits the command as a POSIX shell does")
+def test_the_command_that_is_suggested_keeps_the_path_maps(tmp_path, picture):
+    marked_slide(tmp_path / "one.svs", picture)
+    project = write_project(tmp_path / "Ann's $tudy", {"one": opened("file:/Z:/one.svs")})
+    suggested = normalize(project, "--map", f"Z:\\={tmp_path}").stderr.partition("run: stainsvc qupath ")[2]
+    qupath(*shlex.split(suggested))
+    assert [image["serverBuilder"]["uri"] for image in ours_in(project)] == ["file:/Z:/out/one.ome.zarr"]
 
 
 def test_an_old_windows_project_gets_tiff_under_its_own_drive_letter(tmp_path, picture):
