@@ -35,6 +35,18 @@ def model_named(given: str, home: Path | None, config_file: Path | None) -> Mode
     return model
 
 
+def check_storable(name: str, model: Model, dataset: str, home: Path | None, config_file: Path | None) -> None:
+    """Raises now what `store_scores` would, after an evaluation that can take hours."""
+    from stainsvc.service.model_shelf import Scores, versions_of
+
+    Scores.from_user("--store-as:", {"dataset": dataset, "scores": {"images": 0}})
+    try:
+        with CatalogOptions(home, config_file).open() as service, service.catalog.reading() as connection:
+            versions_of(connection, model.digest)
+    except StainsvcError as error:
+        raise UsageError(f"--store-as cannot keep the scores of {name}. {error}") from error
+
+
 def store_scores(
     model: Model, dataset: str, scores: Mapping[str, float], home: Path | None, config_file: Path | None
 ) -> None:

@@ -110,13 +110,16 @@ def evaluate(
         raise UsageError("Name the slides or images to score with --source.")
     if store_as is not None and not compared.models:
         raise UsageError("--store-as stores scores with models. Name one with --model.")
-    from stainsvc.cli.catalog_names import store_scores
+    from stainsvc.cli.catalog_names import check_storable, store_scores
     from stainsvc.evaluation import api, files
     from stainsvc.methods.model import Model
 
     if out:
         check_output(out, files.NAMES, overwrite=local.overwrite)
     candidates = compared.candidates(local)
+    for candidate in candidates:
+        if store_as is not None and isinstance(candidate.model, Model):
+            check_storable(candidate.name, candidate.model, store_as, local.home, local.config_file)
     evaluation = api.evaluate(
         source, target, candidates, progress=_tell, threads=local.threads, device=local.device, **asdict(scoring)
     )

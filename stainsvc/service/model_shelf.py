@@ -73,13 +73,18 @@ def fetch_model(service: Service, reference: str, *, retired_too: bool = False) 
     return stored, models.load(service.catalog, stored)
 
 
+def versions_of(connection: Connection, digest: str) -> list[StoredModel]:
+    if not (found := models.with_digest(connection, digest)):
+        raise NotFoundError(f"The catalog has no model {digest[:12]}. Put it there with `stainsvc model add`.")
+    return found
+
+
 def add_scores(service: Service, digest: str, dataset: str, scores: Mapping[str, float], actor: str) -> list[str]:
     """Those that are finite. Returns the versions that have them now."""
     finite = {name: score for name, score in scores.items() if math.isfinite(score)}
     checked = Scores.from_user("Storing scores:", {"dataset": dataset, "scores": finite})
     with service.catalog.writing() as connection:
-        if not (found := models.with_digest(connection, digest)):
-            raise NotFoundError(f"The catalog has no model {digest[:12]}. Put it there with `stainsvc model add`.")
+        found = versions_of(connection, digest)
         models.add_scores(connection, found[-1], checked.dataset, checked.scores, actor)
     return [stored.reference for stored in found]
 

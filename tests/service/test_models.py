@@ -266,3 +266,14 @@ def test_normalize_trace_backup_and_purge_know_a_model(site, labs, model):
     others = model.source.model_copy(update={"fingerprints": ("0" * 32,)})
     shelve(site, "unrelated", variant(model, source=others, target=others))
     assert purge(site.service, job.slide_id, "test").models == ["ours@1"]
+
+
+@embedded_only
+def test_scores_that_could_not_be_stored_are_refused_before_any_slide_is_read(site, model):
+    model.save(file := site.folder / "lab.model")
+    evaluate = ("evaluate", "--source", site.folder / "absent", "--model", file, "--store-as")
+    with pytest.raises(UsageError, match=r"scores of .*lab\.model.*model add"):
+        command(site.home, *evaluate, "trial")
+    command(site.home, "model", "add", "ours", file)
+    with pytest.raises(UsageError, match="dataset"):
+        command(site.home, *evaluate, "")
