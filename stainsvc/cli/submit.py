@@ -69,11 +69,10 @@ def queue_slides(
 ) -> int:
     """`fields` are those of a job. Returns the exit status."""
     from stainsvc.service.orders import Submission
-    from stainsvc.slides.sources import find_sources
 
     Submission.from_user("submit", fields | {"slide": "any"})
     config = remote.config()
-    slides = [path_for_server(source.path) for source in find_sources(inputs, skip=config.output_folder)]
+    slides = [path_for_server(path) for path in _slides_in(inputs, skip=config.output_folder)]
     with connect(config) as client:
         jobs = []
         for slide in slides:
@@ -86,6 +85,28 @@ def queue_slides(
             _tell(slide, job, as_json=as_json)
             successes -= job.state is not State.DONE
     return 0 if successes == len(slides) else 1
+
+
+def _slides_in(inputs: list[Path], skip: Path) -> list[Path]:
+    """The server's output folders may lie among the slides, and only it knows where. So results are told by content."""
+    from stainsvc.slides.sources import find_sources
+
+    found = [source.path for source in find_sources(inputs, skip)]
+    named = set(inputs)
+    results = {path for path in found if path not in named and _is_result(path)}
+    if len(results) in (0, len(found)):  # whoever gives a folder of nothing but results means them
+        return found
+    say(f"Left out as results of stainsvc: {len(results):,} of the inputs.")
+    return [path for path in found if path not in results]
+
+
+def _is_result(path: Path) -> bool:
+    from stainsvc.service.jobs.results import provenance_of
+
+    try:
+        return provenance_of(path) is not None
+    except OSError:  # its job will say why
+        return False
 
 
 def _queue(client: "Client", slide: str, fields: dict[str, object], *, as_json: bool) -> "Job | None":

@@ -1,13 +1,14 @@
 """The client, and the commands that use it."""
 
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 from typer.testing import CliRunner
 
-from stainsvc import Client
+from stainsvc import Client, normalize
 from stainsvc.base import errors
 from stainsvc.cli.app import app
 from stainsvc.slides.synthetic import write_slide
@@ -67,6 +68,22 @@ def test_submit_goes_on_after_a_bad_input_but_not_after_wrong_usage(site):
     for mistake in (["--method", "nope"], ["--quality", 50], ["--template", "nope"], ["--template", "slides/a.svs"]):
         with pytest.raises(errors.UsageError):
             command(site, "submit", site.slides, *mistake)
+
+
+def test_submitting_a_folder_leaves_out_the_results_that_lie_among_its_slides(site, picture):
+    (folder := site.folder / "slides" / "march").mkdir()
+    write_slide(slide := folder / "b.svs", picture[300:600, 350:700])
+    result = normalize(slide, folder / "normalized", method="reinhard", format="tiff").output
+
+    def queued(*inputs):
+        return [json.loads(line)["input"] for line in command(site, "submit", *inputs, "--json").stdout.splitlines()]
+
+    try:
+        assert queued(folder) == [str(slide)]
+        assert queued(result.parent) == [str(result)]
+        assert queued(slide, result) == [str(slide), str(result)]
+    finally:
+        shutil.rmtree(folder)  # the site is shared
 
 
 def test_the_jobs_command(site):

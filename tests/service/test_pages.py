@@ -14,6 +14,7 @@ from stainsvc.catalog.database import now
 from stainsvc.service.pages import pace
 from stainsvc.service.server.starting import sign_in_link
 from stainsvc.service.viewing import browsing
+from stainsvc.service.viewing.browsing import slides_at
 from tests.service.browsing import Visitor
 from tests.service.operating import finished
 from tests.service.servers import wait_for
@@ -154,6 +155,14 @@ def test_markup_stays_text_under_a_strict_policy(site, visit):
             True,
             False,
         )
+
+
+@embedded_only
+def test_a_ticked_folder_gives_nothing_from_any_output_folder_in_it(site):
+    slide, *_ = add_slides(site, "incoming/a.svs", "done/a.tif", "north/a.tif")
+    watched = {"path": str(slide.parent), "output": str(site.slides / "north")}
+    site.configure(output=str(site.slides / "done"), watch=[watched])
+    assert slides_at(site.service, ["slides"]) == [str(slide)]
 
 
 def test_submitting_finding_and_changing_jobs(site, visit):

@@ -68,8 +68,9 @@ def slides_at(service: Service, places: Iterable[str]) -> list[str]:
     storage, results = service.storage, output_folders(service.config)
     slides: dict[Path, None] = {}
     for path in (storage.path_of(storage.locate_source(place)) for place in places):
-        skip = next((folder for folder in results if folder != path and folder.is_relative_to(path)), None)
-        found = (source.path for source in find_sources([path], skip))
+        inner = [folder for folder in results if folder != path and folder.is_relative_to(path)]
+        sources = find_sources([path], skip=next(iter(inner), None))
+        found = (source.path for source in sources if not any(map(source.path.is_relative_to, inner)))
         slides |= dict.fromkeys(each for each in found if is_zarr(each) or not is_folder(each))
         if len(slides) > MAX_BATCH:
             raise UsageError(f"That is over {MAX_BATCH} slides. Choose fewer, or use `stainsvc submit` on the folder.")
