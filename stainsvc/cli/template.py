@@ -164,6 +164,7 @@ def add(
     inputs: Annotated[
         list[Path], Argument(metavar="INPUT", help="Slides, images or folders of them, or one template file.")
     ],
+    force: _Force = False,
     threads: LocalThreads = None,
     *,
     where: CatalogOptions,
@@ -174,7 +175,7 @@ def add(
     from stainsvc.service.template_shelf import make_template
 
     templates.versions.check_name(name)
-    template, provenance = make_template(inputs, _checked(threads))
+    template, provenance = make_template(inputs, _checked(threads), force=force)
     with where.open(create=True) as service, service.catalog.writing() as connection:
         stored = templates.add(connection, name, template, provenance, local_actor())
     print(stored.reference)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 import stainsvc
 from stainsvc.base.errors import ConflictError, InputError, OutputError, UsageError
@@ -52,6 +53,13 @@ def test_bad_input_to_add_makes_no_catalog(tmp_path, file):
 
 
 @pytest.mark.parametrize("site", ["embedded"], indirect=True)
+def test_add_takes_the_force_that_its_refusal_suggests(site, picture):
+    Image.fromarray(picture[400:424, 500:524]).save(scrap := site.folder / "scrap.png")
+    with pytest.raises(InputError, match="--force"):
+        command(site.home, "template", "add", "house", scrap)
+    assert command(site.home, "template", "add", "house", scrap, "--force").stdout == "house@1\n"
+
+
 def test_normalize_takes_a_name_unless_a_file_has_it(site, small, file, monkeypatch):
     monkeypatch.chdir(site.folder)
     command(site.home, "template", "add", "slides", file)  # which a folder here is also called
