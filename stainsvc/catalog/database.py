@@ -134,4 +134,4 @@ def _postgres_engine(url: sqlalchemy.URL) -> sqlalchemy.Engine:
     try:
         return sqlalchemy.create_engine(url, pool_pre_ping=True, connect_args=_POSTGRES_OPTIONS, max_overflow=20)
     except ImportError:
-        raise UsageError("PostgreSQL needs its driver. Install stainsvc with the extra 'postgres'.") from None
+        raise UsageError('PostgreSQL needs its driver. Run: pip install "stainsvc[postgres]"') from None
