@@ -17,8 +17,10 @@ _WELL_STAINED = 0.3  # OD in the strongest channel; about L* 80 on white glass
 _SATURATED = 3.4  # OD; level 8 on white glass
 _PIXELS_TO_JUDGE = 20_000
 _LEAST_EOSIN = 0.04  # the share of pink pixels: 0.1 and more in H&E, 0.01 in hematoxylin alone after JPEG
+_PINK = 0.3  # red in the mean hue, below which tissue is mainly eosin
 _FEWEST_BROWN = 5  # pixels, about one positive nucleus
 _MEASURABLE_DAB = 0.002  # the share of brown pixels from which their colour can be estimated
+_HUE_NOISE = 3  # degrees; coarse JPEG turns the hue of one stain's darkest detail by up to about this
 _GREY_CHROMA = 0.06  # the spread of OD over the channels, relative to the largest
 
 
@@ -83,6 +85,11 @@ class TissueColors:
         """False for a counterstain, but also for the odd H&E patch whose stains are evenly mixed."""
         return shows_eosin(self.well_stained[:_PIXELS_TO_JUDGE])
 
+    @property
+    def has_hematoxylin(self) -> bool:
+        """Stricter than `lone_stain`, by which fits go: it also sees through the dark detail that JPEG makes."""
+        return self.lone_stain != 1 and not _is_one_pink(self.well_stained[:_PIXELS_TO_JUDGE])
+
     @cached_property
     def _brown_pixels(self) -> int:
         return int(np.count_nonzero(is_brown(self.density)))
@@ -100,7 +107,7 @@ class TissueColors:
         if usual > 0.53:  # one even hue that is any pinker may be a mixture
             has_dab = self.stain is Stain.DAB and self._brown_pixels >= _MEASURABLE_DAB * len(self.pixels)
             return None if has_dab or self.has_eosin else 0
-        return 1 if usual < 0.3 and not _has_nuclei(density, usual) else None
+        return 1 if usual < _PINK and not _has_nuclei(density, usual) else None
 
 
 def without_palest(density: Floats) -> Floats:
@@ -127,6 +134,37 @@ def is_brown(density: Floats) -> Mask:
     red, green, blue = np.moveaxis(density, -1, 0)
     brown: Mask = (blue > green) & (blue > 1.3 * red) & (blue > _WELL_STAINED)
     return brown
+
+
+def brown_share(density: Floats) -> float:
+    """Of a slide's (N, 3) ODs, those that are DAB or brown pigment, even over H&E, which takes them past `is_brown`."""
+    if not len(density):
+        return 0
+    red, green, blue = density.T
+    # Blue's OD over green's is 1.4 in DAB, and 0.3 to 0.7 in H&E, by the scanner; a mixture lies between.
+    least_blue = min(float(percentile(blue / np.maximum(green, 0.01), 25)) + 0.3, 0.85)
+    warm = (blue > least_blue * green) & (red < np.minimum(green, blue)) & (blue > _WELL_STAINED)
+    duller_than_blood = blue + 2 * red > 1.6 * green  # red cells have about 1.3, and DAB 2.3
+    return float(np.mean(warm & duller_than_blood & (chroma(density) > 0.3)))  # black ink and dust have less
+
+
+def _is_one_pink(density: Floats) -> bool:
+    """Whether tissue is pink, and what absorbs most red in it is no more than JPEG makes of eosin.
+
+    JPEG keeps colour more coarsely than brightness. So fine detail keeps its hue, and turns greyer as often as it
+    turns purer. Nuclei are bluer than eosin, or at least greyer with nothing purer to match.
+    """
+    mean = density.mean(axis=0)
+    if unit(mean)[0] >= _PINK or _hue(density[_highest(density[:, 0], 0.02)].mean(axis=0)) > _hue(mean) + _HUE_NOISE:
+        return False
+    purest, usual, greyest = percentile(density[:, 0] * mean[1] - density[:, 1] * mean[0], [1, 50, 99])
+    return bool(greyest - usual < 2 * (usual - purest))
+
+
+def _hue(density: Floats) -> float:
+    """Of one OD, in degrees from magenta towards blue. Adding grey leaves it as it is."""
+    red, green, blue = density
+    return float(np.degrees(np.arctan2(np.sqrt(3) * (red - blue), 2 * green - red - blue)))
 
 
 def _has_nuclei(density: Floats, usual: float) -> bool:

@@ -46,24 +46,26 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
     if rules.verdict_of(findings) is Verdict.HOLD and not job.settings.force:
         return Fit(None, measure(slide, sample, template), tuple(findings))
     depends_on_tissue = compared and not (job.model or job.shared_fit or job.normalizer.is_replica)
-    is_own_fit = not depends_on_tissue or rules.is_worth_fitting(slide, sample)
+    has_enough = rules.is_worth_fitting(slide, sample)
     transform: Transform = GlassMap(source_glass=sample.glass, target_glass=template.glass)
     with _blaming_method(job, str(slide.path)):
         if job.shared_fit:
             transform = job.shared_fit.transform
-        elif is_own_fit:
+        elif has_enough or not depends_on_tissue:
             transform = _fit(job, sample)
         measures = measure(slide, sample, template, transform)
     if compared:
-        findings += _as_they_count(job, rules.check_output(measures, template))
+        findings += _as_they_count(job, rules.check_output(measures, template, is_shared=bool(job.shared_fit)))
     if job.model:
         findings += check_texture_scale(slide, job.model, transform)
-    # With a shared fit or a model, it is ordinary for one patch to be sparse, all stroma or unlike the template.
+    # With a shared fit or a model, it is ordinary for one patch to be sparse, or unlike the template.
     # A replica's fit is right if it is the other program's, however unsound.
-    if depends_on_tissue and is_own_fit:
-        findings += [*rules.check_fit(measures, template), *rules.check_sample(sample, measures, template)]
+    if depends_on_tissue and has_enough:
+        findings += [*rules.check_fit(measures, template), *rules.check_amount(sample, measures)]
     elif depends_on_tissue and sample.has_tissue:
         findings.append(rules.nearly_blank(sample))
+    if compared and has_enough:
+        findings += rules.check_tissue(sample, template)
     return Fit(transform, measures, tuple(findings))
 
 

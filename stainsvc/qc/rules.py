@@ -99,29 +99,40 @@ def nearly_blank(sample: Sample) -> Finding:
     return _review("little_tissue", f"{reason} For patches of one slide, use --shared-fit.")
 
 
-def check_sample(sample: Sample, measures: Measures, template: TissueColors) -> Iterator[Finding]:
-    """Whether a slide's own tissue was a sound basis for its fit."""
+def check_amount(sample: Sample, measures: Measures) -> Iterator[Finding]:
+    """Whether a slide has enough tissue for a fit of its own."""
     is_speck = sample.coverage.tissue < 0.01 and (measures.tissue_mm2 or 0) < 1
     if len(sample.pixels) < _FEW_PIXELS or is_speck:
         share = f"{sample.coverage.tissue:.2%} of the area" if is_speck else f"{len(sample.pixels):,} sampled pixels"
         yield _review("little_tissue", f"There is little tissue ({share}), so its colours may be misjudged. {_LOOK}")
+
+
+def check_tissue(sample: Sample, template: TissueColors) -> Iterator[Finding]:
+    """Doubts about the section and its scan, which stand wherever the transform comes from."""
     if sample.coverage.left_out > 0.35:
         share = f"{sample.coverage.left_out:.0%} of what is on the glass"
         yield _review("artefacts", f"{share} looks like folds, dirt or ink, and was left out of the fit. {_LOOK}")
     if sample.coverage.blur > 0.35:
         yield _review("blur", f"{sample.coverage.blur:.0%} of the tissue looks out of focus. Consider rescanning.")
-    if template.stain is Stain.HE and sample.lone_stain == 1:
+    if template.stain is not Stain.HE:
+        return
+    if not sample.has_hematoxylin:
         yield _review("single_stain", "This may be a single stain: there is eosin but hardly any hematoxylin.")
-    elif template.stain is Stain.HE and not sample.has_eosin:
+    elif not sample.has_eosin:
         reason = "This may be a single stain, or an immunostain with few positive cells"
         yield _review("single_stain", f"{reason}: there is hematoxylin but hardly any eosin.")
+    if sample.stain is Stain.HE and sample.coverage.brown > 0.02:
+        reason = f"{sample.coverage.brown:.0%} of what is on the glass is brown, which H&E is not"
+        causes = "It may be an immunostain (DAB), or pigment such as melanin or haemosiderin"
+        yield _review("brown", f"{reason}. {causes}, and normalizing can change its colour. Check the stain. {_LOOK}")
 
 
-def check_output(measures: Measures, template: TissueColors) -> Iterator[Finding]:
+def check_output(measures: Measures, template: TissueColors, *, is_shared: bool = False) -> Iterator[Finding]:
     """What the transform does to the sample, which is what it will do to the slide."""
     glass = measures.glass_after if measures.glass_seen else None
     if glass and np.abs(np.subtract(glass, template.glass)).max() > 8:
-        yield _hold("tinted_glass", f"The method tints bare glass, to RGB {_levels(glass)}. {_OTHER_METHOD}")
+        remedy = "If it is from another slide than the rest, drop --shared-fit." if is_shared else _OTHER_METHOD
+        yield _hold("tinted_glass", f"The method tints bare glass, to RGB {_levels(glass)}. {remedy}")
     if measures.structure is not None and measures.structure < -0.2:
         yield _hold("inverted", f"The result is inverted: dark comes out light. {_OTHER_METHOD}")
     elif measures.structure is not None and measures.structure < 0.8:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Mask, Pixels, Triple, as_triple, over_glass, to_levels, unpacked
 from stainsvc.base.errors import InputError
-from stainsvc.color.tissue import TissueColors, interleave
+from stainsvc.color.density import to_density
+from stainsvc.color.tissue import TissueColors, brown_share, interleave
 from stainsvc.slides.focusing import focus_on
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.labels import Label, is_tissue
@@ -24,6 +25,7 @@ MAX_PIXELS = 100_000
 PATCH_SIDE = 192
 _PATCHES = 4
 _GLASS_PIXELS = 4096
+_PIXELS_FOR_BROWN = 8192
 _DARK = 50  # levels
 _FEWEST_IN_REGIONS = 500  # points
 
@@ -44,6 +46,8 @@ class Coverage:
     """Of the tissue."""
     dark_field: bool
     """The background is black, as in fluorescence. Such a slide has no tissue, ink or glass to measure."""
+    brown: float = 0
+    """Of all that is not glass, since much of it may be left out of the tissue: DAB or pigment."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -162,6 +166,7 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
     tissue = counts[Label.TISSUE] + counts[Label.BLURRED]
     marked = max(sum(counts[Label.TISSUE :]), 1)
     scanned = labels.size - counts[Label.UNSCANNED] + survey.blank_points
+    stained = _shuffled(survey.points, labels >= Label.TISSUE, _PIXELS_FOR_BROWN)
     return Coverage(
         scanned=scanned / survey.all_points,
         tissue=tissue / max(scanned, 1),
@@ -169,6 +174,7 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
         left_out=counts[Label.LEFT_OUT] / marked,
         blur=(counts[Label.BLURRED] + counts[Label.WASH]) / max(tissue + counts[Label.WASH], 1),
         dark_field=_is_dark_field(survey),
+        brown=brown_share(to_density(stained, survey.glass)),
     )
 
 

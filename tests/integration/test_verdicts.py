@@ -7,15 +7,17 @@ from stainsvc.base.arrays import to_levels
 from stainsvc.base.errors import HeldError
 from stainsvc.color.density import from_density
 from stainsvc.color.stains import unit
+from stainsvc.color.tissue import brown_share
 from stainsvc.color.transfer import StainTransfer
 from stainsvc.methods.template import builtin_template
-from stainsvc.pipeline.fitting import fit_slide
+from stainsvc.pipeline.fitting import fit_slide, with_shared_fit
 from stainsvc.pipeline.job import Job
 from stainsvc.qc import rules
 from stainsvc.qc.measures import measure, normalized_median_intensity
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import open_slide
-from stainsvc.slides.synthetic import write_slide
+from stainsvc.slides.sources import source_at
+from stainsvc.slides.synthetic import generate_section, write_slide
 from tests.scans import (
     IHC,
     LAB_A,
@@ -189,10 +191,28 @@ def test_an_immunostain_never_passes_for_he_however_sparse_and_purple(section, c
     assert findings(sparse, template=template) == findings(negative, template=template) == {}
 
 
-def test_brown_pigment_does_not_make_he_an_immunostain(section):
+def with_spots(section, color, pitch=50, side=12):
     rgb = scan(section, LAB_A)
-    rgb[(np.indices(rgb.shape[:2]) % 50 < 6).all(axis=0) & section.any(axis=-1)] = 150, 100, 60
-    assert "wrong_stain" not in findings(rgb)
+    rgb[(np.indices(rgb.shape[:2]) % pitch < side).all(axis=0) & section.any(axis=-1)] = color
+    return rgb
+
+
+@pytest.mark.parametrize("color", [(150, 100, 60), (130, 70, 60), (190, 140, 60)], ids=["DAB", "over eosin", "golden"])
+def test_much_brown_beside_eosin_gets_a_review_and_a_little_does_not(section, color):
+    part = section[300:800, 400:900]
+    assert findings(jpeg(with_spots(part, color)))["brown"] == "review"
+    assert findings(jpeg(with_spots(part, color, pitch=150))) == {}
+
+
+def test_brown_counts_though_it_is_left_out_of_the_fit(section):
+    rgb = with_spots(section, (150, 100, 60), pitch=600, side=160)
+    assert brown_share(sample_of(rgb).density) < 0.005
+    assert findings(rgb)["brown"] == "review"
+
+
+@pytest.mark.parametrize("color", [(200, 50, 70), (215, 80, 80), (160, 45, 65)])
+def test_blood_is_not_brown(section, color):
+    assert "brown" not in findings(jpeg(with_spots(section[300:800, 400:900], color, pitch=20)))
 
 
 @pytest.mark.parametrize("lab", [TEXTBOOK, LAB_A])
@@ -202,6 +222,29 @@ def test_eosin_alone_is_noticed_though_jpeg_turns_its_edges_grey(lab):
 
 def test_faint_eosin_alone_is_noticed_after_coarse_jpeg(section):
     assert "single_stain" in findings(jpeg(scan(section[300:800, 400:900], LAB_B, gains=(0, 0.5)), 40))
+
+
+@pytest.mark.parametrize("quality", [30, 50])
+def test_dark_detail_after_coarse_jpeg_is_not_taken_for_nuclei(quality):
+    fibres = generate_section((500, 500), tissue_share=1) * np.random.RandomState(0).lognormal(0, 0.4, (500, 500, 1))
+    alone = jpeg(scan(fibres, LAB_B, gains=(0, 0.8)), quality)
+    assert sample_of(alone).lone_stain is None
+    assert "single_stain" in findings(alone)
+    assert "single_stain" not in findings(jpeg(scan(fibres, LAB_B, gains=(0.3, 0.8)), quality))
+
+
+@pytest.mark.parametrize("case", ["purple hematoxylin only", "eosin only", "blur"])
+def test_doubts_about_tissue_stand_with_a_shared_fit_or_a_model(tmp_path, section, case):
+    make, code, _ = CASES[case]
+    part = section[300:800, 400:900]
+    for name, lab in [("a", LAB_A), ("b", LAB_B)]:
+        Image.fromarray(scan(part, lab)).save(tmp_path / f"{name}.png", compress_level=1)
+    model = stainsvc.train("transport", tmp_path / "a.png", tmp_path / "b.png")
+    shared = with_shared_fit(Job.create("macenko", None, None, {}), [source_at(tmp_path / "a.png")])
+    assert shared.shared_fit
+    for job in (shared, Job.create(None, None, None, {}, model)):
+        with job.open(make(part)) as slide:
+            assert code in [finding.code for finding in fit_slide(job, slide, job.sample(slide)).findings]
 
 
 def test_a_blue_counterstain_out_of_focus_is_not_ink():
