@@ -9,6 +9,7 @@ that file as a heartbeat, and another machine's folder is left alone until that 
 import hashlib
 import itertools
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -25,6 +26,7 @@ PREFIX = ".stainsvc-"
 HEARTBEAT_SECONDS = 20
 ABANDONED_AFTER_SECONDS = 600
 
+_OURS = re.compile(re.escape(PREFIX) + r"[0-9a-f]{8}-[0-9a-f]{8}(\.lock)?")  # a user's own may have the prefix too
 _NAMES_PER_CALL = 500
 _calls_to_pass: dict[Path, int] = {}
 
@@ -90,13 +92,13 @@ def _stagings_in(out_dir: Path) -> set[Path]:
         names = os.listdir(out_dir)  # noqa: PTH208 - which makes no Path for each
     if len(names) >= _NAMES_PER_CALL:
         _calls_to_pass[out_dir] = len(names) // _NAMES_PER_CALL
-    return {(out_dir / name).with_suffix("") for name in names if name.startswith(PREFIX)}
+    return {(out_dir / name).with_suffix("") for name in names if _OURS.fullmatch(name)}
 
 
 def publish(draft: Path, final: Path, spare: Path) -> None:
     """Give a flushed file or folder its final name. What had that name leaves by way of the unused name `spare`."""
     final.parent.mkdir(parents=True, exist_ok=True)
-    if final.exists() and (final.is_dir() or draft.is_dir()):  # no system replaces a full folder in one step
+    if os.path.lexists(final) and (final.is_dir() or draft.is_dir()):  # no system replaces a full folder in one step
         rename(final, spare)
         try:
             rename(draft, final)

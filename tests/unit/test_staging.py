@@ -19,12 +19,31 @@ def test_a_live_run_is_left_alone_and_each_cleans_up_after_itself(tmp_path):
 
 @pytest.mark.parametrize(("silent_for", "kept"), [(30, True), (ABANDONED_AFTER_SECONDS + 5, False)])
 def test_another_machines_folder_goes_only_once_its_heartbeat_has_stopped(tmp_path, silent_for, kept):
-    folder, lock = tmp_path / f"{PREFIX}elsewhere-1", tmp_path / f"{PREFIX}elsewhere-1.lock"
+    folder, lock = tmp_path / f"{PREFIX}0123abcd-4567cdef", tmp_path / f"{PREFIX}0123abcd-4567cdef.lock"
     folder.mkdir()
     lock.touch()
     os.utime(lock, (time.time() - silent_for,) * 2)
     with Staging(tmp_path):
         assert (folder.exists(), lock.exists()) == (kept, kept)
+
+
+def test_a_users_own_files_stay_though_their_names_begin_like_ours(tmp_path):
+    (folder := tmp_path / f"{PREFIX}home").mkdir()
+    (file := tmp_path / f"{PREFIX}notes").touch()
+    for path in (folder, file):
+        os.utime(path, (0, 0))
+    with Staging(tmp_path):
+        pass
+    assert set(tmp_path.iterdir()) == {folder, file}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need privileges there")
+def test_a_folder_replaces_a_broken_link(tmp_path):
+    (final := tmp_path / "result").symlink_to("gone")
+    with Staging(tmp_path) as staging:
+        (draft := staging.new_path()).mkdir()
+        staging.publish(draft, final)
+    assert final.is_dir()
 
 
 def test_a_folder_is_replaced_whole_or_not_at_all(tmp_path):
