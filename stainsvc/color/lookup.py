@@ -76,7 +76,7 @@ class LookupTable:
 
     def _replace(self, words: Packed, table: Packed, glass: Triple) -> None:
         misses = np.empty(words.size, np.uint32)
-        missed = misses[: _look_up(words, table, _word_of(glass), misses)].astype(np.intp)
+        missed = misses[: _look_up(words, table, _word_of(*glass), misses)].astype(np.intp)
         if missed.size:
             colors = _flatten(words.take(missed), glass)
             self._learn(table, colors)
@@ -118,7 +118,7 @@ def evaluate(function: Callable[[Floats], Floats], rgb: Pixels, precision: type[
 
 
 @lru_cache(maxsize=64)
-def _word_of(color: Triple) -> np.uint32:
+def _word_of(*color: float) -> np.uint32:
     return np.uint32(packed(with_alpha(to_levels(np.array([color]))))[0])
 
 

@@ -61,8 +61,8 @@ def test_a_small_image_seen_twice_running_is_evaluated_once():
 
 @pytest.mark.parametrize("rows", [3, 900])
 def test_what_is_transparent_is_mapped_as_glass(rows):
-    glass, transform = (240, 230, 220), Posterize()
-    for _ in range(2):
+    transform = Posterize()
+    for glass in ((240, 230, 220), np.array([240, 230, 220])):
         alpha = np.resize(np.array([0, 255, 102], np.uint8), (rows, 1000, 1))
         rgba = np.concatenate([NOISE[:rows], alpha], axis=-1)
         transform.apply_in_place(rgba, glass)
