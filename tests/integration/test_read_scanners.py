@@ -4,6 +4,7 @@ from contextlib import closing
 
 import imagecodecs
 import numpy as np
+import openslide
 import pytest
 import tifffile
 from PIL import Image
@@ -36,8 +37,9 @@ DIRECT = {
 
 
 def assert_direct_and_identical(path):
-    with closing(scanner.ScannerReader(path)) as reader:
-        assert reader.decodes_directly
+    with closing(scanner.ScannerReader(path)) as reader, pytest.MonkeyPatch.context() as patch:
+        patch.delattr(openslide.OpenSlide, "read_region")
+        assert reader.read(Region(0, 0, *reader.info.levels[0])).any()
     assert np.array_equal(read_all(path)[0], by_openslide(path))
 
 

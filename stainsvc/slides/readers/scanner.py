@@ -70,10 +70,6 @@ class ScannerReader(Reader):
                 self._handle.set_cache(openslide.OpenSlideCache(0))
             self._opened = opened.pop_all()
 
-    @property
-    def decodes_directly(self) -> bool:
-        return bool(self._direct)
-
     def read(self, region: Region, level: int = 0) -> Pixels:
         if level in self._direct:
             return self._direct[level].read(region)
