@@ -51,11 +51,12 @@ def decode_openslide(slide, threads):
         return _timed(lambda corner: handle.read_region(corner, 0, (1024, 1024)), corners, int(threads))
 
 
-def normalize(source, out, threads, *choice):
-    """As a program that is already running. `choice` is a keyword and its value."""
+def normalize(source, out, threads, *options):
+    """As a program that is already running. `options` are the command's, as --name=value."""
     import stainsvc
 
-    source, chosen = Path(source), dict([choice] if choice else [], threads=int(threads), force=True)
+    keywords = (option.removeprefix("--").split("=", 1) for option in options)
+    source, chosen = Path(source), dict(keywords, threads=int(threads), force=True)
     stainsvc.fit(np.random.default_rng(0).integers(99, 255, (99, 99, 3), np.uint8), **chosen)
     started = time.perf_counter()
     for path in sorted(source.iterdir()) if source.is_dir() else [source]:

@@ -1,9 +1,8 @@
 """Time the service on SQLite: start-up delay, a large catalog, scans and memory.
 
-python -m benchmarks.service [SUITE...] [--source SLIDE]
+python -m benchmarks.service [SUITE...] [--source SLIDE] [--repeats N]
 """
 
-import argparse
 import os
 import shutil
 import statistics
@@ -17,8 +16,7 @@ import httpx
 import psutil
 from sqlalchemy import insert, select
 
-from benchmarks.slides import base_picture
-from benchmarks.timing import THREADS, WORK
+from benchmarks.timing import THREADS, WORK, run_suites
 from stainsvc.catalog import tables
 from stainsvc.service.watching.listing import Lister
 from stainsvc.service.watching.watcher import Watcher
@@ -28,19 +26,25 @@ from tests.service.site import Site
 
 
 @contextmanager
-def serving(**settings):
+def new_site(**settings):
     folder = Path(tempfile.mkdtemp(dir=WORK))
     site = Site(folder, threads=int(THREADS), **settings)
     try:
+        yield site
+    finally:
+        site.close()
+        shutil.rmtree(folder)
+
+
+@contextmanager
+def serving(**settings):
+    with new_site(**settings) as site:
         site.start("serve")
         wait_for(lambda: (site.home / "url").exists() and len(site.workers()) == site.service.config.workers)
         headers = {"Authorization": f"Bearer {(site.home / 'token').read_text().strip()}"}
         with httpx.Client(base_url=f"{site.url}/api/v1", headers=headers, trust_env=False, timeout=60) as client:
             time.sleep(2)
             yield site, client
-    finally:
-        site.close()
-        shutil.rmtree(folder)
 
 
 def run_job(site, client, slide, **order):
@@ -51,12 +55,12 @@ def milliseconds(seconds):
     return f"median {1000 * statistics.median(seconds):.0f} ms, worst {1000 * max(seconds):.0f} ms"
 
 
-def many(picture, folder):
+def many(picture, folder, repeats):
     with serving() as (site, client):
         write_slide(site.slides / "0.svs", picture[900:2100, 600:1800])
         for number in range(1, 500):
             os.link(site.slides / "0.svs", site.slides / f"{number}.svs")
-        idle = [time.sleep(0.37) or run_job(site, client, site.slides / f"{number}.svs") for number in range(10)]
+        idle = [time.sleep(0.37) or run_job(site, client, site.slides / f"{number}.svs") for number in range(repeats)]
         print(
             "An idle service starts a job:",
             milliseconds([(job.started_at - job.created_at).total_seconds() for job in idle]),
@@ -69,7 +73,7 @@ def many(picture, folder):
         print(f"500 slides of 1.4 megapixels: {time.perf_counter() - started:.0f} s; worker's MB by slide: {memory}")
 
 
-def million(picture, folder):
+def million(picture, folder, repeats):
     postgres, redis = Postgres(), Redis()
     postgres.start(), redis.start()
     try:
@@ -85,12 +89,13 @@ def million(picture, folder):
                 for query in ("", "?state=failed", "?state=done", "?verdict=review", "?lab=north", "?reference=R-17"):
                     calls[f"GET /jobs{query}"] = lambda client=client, query=query: client.get(f"/jobs{query}")
                 for label, call in calls.items():
-                    print(f"A million jobs, {name}, {label}:", milliseconds([seconds_of(call) for _ in range(21)][1:]))
+                    call()
+                    print(f"A million jobs, {name}, {label}:", milliseconds([seconds_of(call) for _ in range(repeats)]))
     finally:
         postgres.stop(), postgres.remove(), redis.stop()
 
 
-def scan(picture, folder):
+def scan(picture, folder, repeats):
     with serving(workers=0) as (site, _):
         for number in range(100_000):
             if number % 1000 == 0:
@@ -106,7 +111,7 @@ def scan(picture, folder):
         with service.catalog.writing() as connection:
             connection.execute(insert(tables.slides), known)
         watcher = Watcher(service, service.config.watch[0], "slides")
-        first, *later = (watcher.scan() for _ in range(4))
+        first, *later = (watcher.scan() for _ in range(1 + repeats))
         again = statistics.median(record.scan_seconds for record in later)
         print(f"A scan of {first.slides:,} known files: {first.scan_seconds:.1f} s after a restart, then {again:.1f} s")
 
@@ -140,17 +145,5 @@ def add_jobs(site, like, count):
             connection.exec_driver_sql("ANALYZE")
 
 
-def main():
-    suites = {suite.__name__: suite for suite in (many, million, scan)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)}; default: all")
-    parser.add_argument("--source", type=Path, help="a small real slide to build on, in place of generated tissue")
-    arguments = parser.parse_args()
-    folder = WORK / (arguments.source.stem if arguments.source else "generated")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.suites or suites:
-        suites[name](base_picture(arguments.source), folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_suites(__doc__, (many, million, scan), repeats=20)

@@ -1,4 +1,4 @@
-"""Large test slides: one small picture, mirrored over and over."""
+"""Inputs of any size from one small picture: cut from it, or mirrored over and over."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 from stainsvc.slides.slide import open_slide
-from stainsvc.slides.synthetic import apply_stains, generate_section
+from stainsvc.slides.synthetic import apply_stains, generate_section, write_slide
 
 CODECS = {
     "jpeg": {"compression": "jpeg", "compressionargs": {"level": 80}},
@@ -42,6 +42,33 @@ def make_slide(
             options = {"tile": (tile, tile), "metadata": None, "maxworkers": 2, "buffersize": 1 << 26}
             tiff.write(tiles, shape=shape, dtype=np.uint8, photometric="rgb", **options, **tags, **CODECS[codec])
     return draft.replace(path)
+
+
+def densest(picture, side):
+    """The square with the most tissue."""
+    corners = [(y, x) for y in range(0, len(picture) - side, 64) for x in range(0, picture.shape[1] - side, 64)]
+    y, x = min(corners, key=lambda at: picture[at[0] : at[0] + side : 8, at[1] : at[1] + side : 8, 1].mean())
+    return picture[y : y + side, x : x + side]
+
+
+def crops(picture, folder, count, side, suffix):
+    """A folder of different squares of tissue."""
+    if not folder.exists():
+        folder.mkdir()
+        tissue, random = densest(picture, 1501), np.random.default_rng(0)
+        for number, (y, x) in enumerate(random.integers(0, len(tissue) - side, (count, 2))):
+            crop, path = tissue[y : y + side, x : x + side], folder / f"{number}{suffix}"
+            Image.fromarray(crop).save(path, compress_level=1) if suffix == ".png" else write_slide(path, crop)
+    return folder
+
+
+def two_labs(picture, folder):
+    """The picture, and a darker, bluer copy of it."""
+    labs = folder / "lab-a", folder / "lab-b"
+    for lab, powers in zip(labs, (1, np.array([1.3, 1.1, 0.9])), strict=True):
+        lab.mkdir(exist_ok=True)
+        write_slide(lab / "slide.svs", (255 * (picture[:2400, :2400] / 255) ** powers).astype(np.uint8))
+    return labs
 
 
 def _tiles(picture, shape, tile):

@@ -1,4 +1,4 @@
-"""Time every kind of input, every method and every command, through the command line, Python and the queue.
+"""Time every kind of input and every method, through the command line, Python and the queue.
 
 python -m benchmarks.wide [SUITE...] [--source SLIDE] [--repeats N]
 """
@@ -6,21 +6,19 @@ python -m benchmarks.wide [SUITE...] [--source SLIDE] [--repeats N]
 import os
 import shutil
 import time
-from pathlib import Path
+from itertools import product
 
 import numpy as np
-from PIL import Image
 
 from benchmarks.service import serving
-from benchmarks.slides import make_slide
+from benchmarks.slides import crops, densest, make_slide, two_labs
 from benchmarks.timing import OUT, THREADS, Run, command, compare, inner, ours, run_process, run_suites
-from stainsvc import train
-from stainsvc.slides.synthetic import write_slide
-from tests.qupath.projects import opened, write_project
+from stainsvc import Template, train
 
 METHODS = ("vahadane", "macenko", "reinhard", "ruifrok", "khan", "histogram", "luminosity", "icc", "iche", "augment")
 COLOR_MODELS = ("transport", "calibration")
 NETWORKS = ("staincut", "staingan", "dcgmm", "resflow")
+LIBRARIES = ("torchstain", "torchstain-torch", "staintools", "tiatoolbox")
 AS_TIFF = ("--format", "tiff", "--levels", "halve")
 
 
@@ -38,32 +36,13 @@ def queued(site, source, *options):
     return measure
 
 
-def interfaces(site, source, *choice):
-    """`choice` is an option's name and its value."""
-    options = (f"--{choice[0]}", choice[1]) if choice else ()
+def interfaces(site, source, **chosen):
+    options = [f"--{name}={value}" for name, value in chosen.items()]
     return {
         "command": ours(source, "--force", *options),
-        "Python": inner("normalize", source, OUT, THREADS, *choice),
+        "Python": inner("normalize", source, OUT, THREADS, *options),
         "queue": queued(site, source, *options),
     }
-
-
-def densest(picture, side):
-    """The square with the most tissue."""
-    corners = [(y, x) for y in range(0, len(picture) - side, 64) for x in range(0, picture.shape[1] - side, 64)]
-    y, x = min(corners, key=lambda at: picture[at[0] : at[0] + side : 8, at[1] : at[1] + side : 8, 1].mean())
-    return picture[y : y + side, x : x + side]
-
-
-def crops(picture, folder, count, side, suffix):
-    """A folder of different squares of tissue."""
-    if not folder.exists():
-        folder.mkdir()
-        tissue, random = densest(picture, 1501), np.random.default_rng(0)
-        for number, (y, x) in enumerate(random.integers(0, len(tissue) - side, (count, 2))):
-            crop, path = tissue[y : y + side, x : x + side], folder / f"{number}{suffix}"
-            Image.fromarray(crop).save(path, compress_level=1) if suffix == ".png" else write_slide(path, crop)
-    return folder
 
 
 def whole_slides(site, title, slide, megapixels, repeats):
@@ -105,20 +84,22 @@ def small(picture, folder, repeats):
         compare("10,000 patches", 256**2 / 100, interfaces(site, patches), repeats)
 
 
-def two_labs(picture, folder):
-    """The picture, and a darker, bluer copy of it."""
-    labs = folder / "lab-a", folder / "lab-b"
-    for lab, powers in zip(labs, (1, np.array([1.3, 1.1, 0.9])), strict=True):
-        lab.mkdir(exist_ok=True)
-        write_slide(lab / "slide.svs", (255 * (picture[:2400, :2400] / 255) ** powers).astype(np.uint8))
-    return labs
-
-
 def methods(picture, folder, repeats):
     slide = make_slide(folder / "250mp.svs", picture, 0.25)
     with serving() as (site, _):
         for name in METHODS:
-            compare(f"{name}, 250 megapixels", 250, interfaces(site, slide, "method", name), repeats)
+            compare(f"{name}, 250 megapixels", 250, interfaces(site, slide, method=name), repeats)
+
+
+def replicas(picture, folder, repeats):
+    patches = crops(picture, folder / "1000-patches", 1000, 256, ".png")
+    with serving() as (site, _):
+        Template.create([patches / "0.png"]).save(template := site.slides / "reference.template")
+        contenders = interfaces(site, patches, method="replica", template=template)
+        for library, algorithm in product(LIBRARIES, ("macenko", "reinhard")):
+            choice = f"--template={template}", f"--set=library={library}", f"--set=algorithm={algorithm}"
+            contenders[f"command, {library}, {algorithm}"] = ours(patches, "--force", "--method", "replica", *choice)
+        compare("replica, 1,000 patches", 256**2 / 1000, contenders, repeats)
 
 
 def models(picture, folder, repeats):
@@ -132,33 +113,7 @@ def models(picture, folder, repeats):
             else:
                 train(name, *labs, options=None if name in COLOR_MODELS else {"steps": 1}).save(model)
             slide = make_slide(folder / f"{megapixels}mp.svs", picture, megapixels / 1000)
-            compare(f"{name}, {megapixels} megapixels", megapixels, interfaces(site, slide, "model", model), repeats)
-
-
-def commands(picture, folder, repeats):
-    slide, (source, target) = make_slide(folder / "1gp.svs", picture, 1), two_labs(picture, folder)
-    project = write_project(folder / "project", {"slide": opened(slide)})
-    ours(crops(picture, folder / "1000-patches", 1000, 256, ".png"), "--force")()
-    shutil.rmtree(reported := folder / "reported", ignore_errors=True)
-    OUT.rename(reported)
-    labs = "--source", source, "--target", target
-    with serving() as (site, _):
-        lines = [
-            ("--help",),
-            ("plugins",),
-            ("demo", "-o", OUT),
-            ("inspect", slide),
-            ("template", "create", slide, "-o", OUT / "look.template"),
-            ("fit", slide, "-o", OUT),
-            ("augment", slide, "--count", "1", "-o", OUT),
-            ("qupath", "normalize", project, "-o", OUT, "--home", site.home),
-            ("report", reported),
-            *(("train", "--method", name, *labs, "-o", OUT / "lab.model") for name in COLOR_MODELS),
-            ("evaluate", *labs, "-o", OUT),
-            *((*words, "--home", site.home) for words in [("jobs",), ("doctor",), ("db", "status"), ("token", "list")]),
-        ]
-        titles = (" ".join(word.name if isinstance(word, Path) else word for word in line) for line in lines)
-        compare("Commands", 0, {title: command(*line) for title, line in zip(titles, lines, strict=True)}, repeats)
+            compare(f"{name}, {megapixels} megapixels", megapixels, interfaces(site, slide, model=model), repeats)
 
 
 def huge(picture, folder, repeats):
@@ -167,4 +122,4 @@ def huge(picture, folder, repeats):
 
 
 if __name__ == "__main__":
-    run_suites(__doc__, (slides, jpeg2000, small, methods, models, commands), repeats=1, only_if_named=(huge,))
+    run_suites(__doc__, (slides, jpeg2000, small, methods, replicas, models), repeats=1, only_if_named=(huge,))
