@@ -8,6 +8,7 @@ from stainsvc.base.version import SOFTWARE
 from stainsvc.catalog.database import now
 from stainsvc.catalog.workers import WorkerFacts
 from stainsvc.cli.app import app
+from stainsvc.service.purging.removing import PLACEHOLDER
 from stainsvc_worker.pulse import Pulse
 from stainsvc_worker.tasks import Worker
 
@@ -37,4 +38,4 @@ def finished(site, slide, **fields):
 
 
 def names_in(folder):
-    return sorted(path.name for path in folder.iterdir())
+    return sorted(path.name for path in folder.iterdir() if path.name != PLACEHOLDER)

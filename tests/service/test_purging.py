@@ -186,6 +186,16 @@ def test_nothing_is_forgotten_while_the_share_is_away(site, named, leaves_mount_
 
 
 @embedded_only
+def test_a_folder_that_a_purge_emptied_is_not_taken_for_a_share_that_is_away(site, small):
+    moved, last = (finished(site, shutil.copy(small, site.slides / f"{name}.svs"), format="png") for name in "ab")
+    for location in (moved.output, moved.report):
+        site.path(location).unlink()
+    for job in (last, moved):
+        removing.purge(site.service, job.slide_id, "test")
+    assert (site.job(moved.id).slide, [path.name for path in site.out.iterdir()]) == (None, [removing.PLACEHOLDER])
+
+
+@embedded_only
 def test_a_purge_that_stopped_halfway_through_a_zarr_can_be_finished(site, named, monkeypatch):
     job = finished(site, named)
 

@@ -31,6 +31,12 @@ class Remains:
     subfolders: list[Path] = field(default_factory=list)
     """Made to hold the results, deepest first."""
 
+    def emptied_folders(self) -> list[Path]:
+        """The output folders that may hold nothing once these are removed."""
+        going = {*self.ours, *self.tombs, *self.subfolders}
+        folders = {tomb.parent for tomb in self.tombs} & {path.parent for path in going if _exists(path)}
+        return [folder for folder in folders if all(path in going for path in folder.iterdir())]
+
 
 def find_remains(service: Service, held: Holdings) -> Remains:
     """Changes nothing. Raises UnavailableError or OSError rather than take what it cannot see for gone."""

@@ -25,6 +25,9 @@ from stainsvc.slides.sources import source_at
 PATIENCE_SECONDS = 10
 """For a worker to finish its renames, or to notice that its job was cancelled."""
 
+PLACEHOLDER = ".stainsvc_keep"
+"""Left in an output folder that a purge empties, which the next would otherwise take for a share that is away."""
+
 _PAUSE_SECONDS = 0.1
 
 
@@ -156,6 +159,8 @@ def _clear_staging(service: Service, job_ids: set[int]) -> None:
 
 
 def _remove(remains: Remains) -> None:
+    for folder in remains.emptied_folders():  # first, so that this purge can be finished too if it is cut short
+        (folder / PLACEHOLDER).touch()
     for tomb in filter(Path.exists, remains.tombs):  # of a purge that was cut short
         shutil.rmtree(tomb)
     for path, tomb in remains.ours.items():
