@@ -54,18 +54,21 @@ def measure_staining(
         stains = stand_ins.copy()
         stains[lone] = unit(np.maximum(colors.well_stained.mean(axis=0), 0))
     amounts = concentrations(colors.measurable, stains)
-    strengths = np.maximum(_dense_mean(amounts) if percent is None else percentile(amounts, percent), 1e-3)
+    dense = _dense_mean(amounts, colors.stain is Stain.DAB) if percent is None else percentile(amounts, percent)
+    strengths = np.maximum(dense, 1e-3)
     if lone is not None:
         strengths[1 - lone] = np.nan
     return Staining(stains, strengths)
 
 
-def _dense_mean(amounts: Floats) -> Floats:
-    """The mean of each column, weighted by its square.
+def _dense_mean(amounts: Floats, has_dab: bool) -> Floats:
+    """The mean of each column, weighted by itself.
 
-    Like a high percentile, it hardly depends on how much pale tissue there is. But it rests on many more
+    Like a high percentile, it depends little on how much pale tissue there is. But it rests on many more
     pixels, so that a small dense area, or the ink that hides one, moves it far less.
     """
-    weights = amounts * amounts
+    weights = amounts.copy(order="K")
+    if has_dab:  # which is in so few pixels that the noise in all the others would outweigh them
+        weights[:, 1] **= 2
     mean: Floats = (weights * amounts).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
     return mean

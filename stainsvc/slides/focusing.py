@@ -53,7 +53,7 @@ def focus_on(regions: Regions, slide: Slide, survey: Survey, threads: int) -> Fo
         with closing(ordered_map(read_cell, batch.tolist(), threads)) as read:
             cells += read
         points = join_points(cells)
-        closer = _within(regions, points, label_points(points, survey.glass, strokes.under(points)))
+        closer = _within(regions, points, label_points(points, survey.glass, strokes.over(points)))
         if len(cells) == most or _tissue_in(closer) >= ENOUGH_TISSUE:
             return max(focus, closer, key=_tissue_in)
 

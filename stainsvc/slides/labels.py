@@ -10,6 +10,9 @@ Pens come in every colour, H&E's included, so no list of colours can do it. Inst
 
 A nucleus can look like any of these, but it is small, while strokes and folds run on. What is found is then followed
 through the blocks that share its colours.
+
+A faint band may be ink or tissue, so it loses only a share of its points, which grows with its boldness. Were it all
+in or all out, a stroke elsewhere could tip it over, and move the fit.
 """
 
 from enum import IntEnum
@@ -17,12 +20,12 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from stainsvc.base.arrays import Mask, Triple
+from stainsvc.base.arrays import Floats, Mask, Triple
 from stainsvc.color.tissue import chroma
 from stainsvc.slides.blocks import Blocks, find_blocks, stained_points
 from stainsvc.slides.outliers import grow_tissue, may_be_dab
 from stainsvc.slides.points import Points, count_points
-from stainsvc.slides.strokes import find_strokes
+from stainsvc.slides.strokes import BOLD, FAINT, band_boldness
 
 
 class Label(IntEnum):
@@ -36,6 +39,8 @@ class Label(IntEnum):
     INK = 5
     LEFT_OUT = 6
     """Folds, dust, coverslip edges, and the tissue right beside these and beside ink."""
+    DOUBTED = 7
+    """Tissue on a faint band. It is measured as tissue, but not fitted on."""
 
 
 _DENSE = 0.35  # the OD from which hue means something
@@ -48,16 +53,19 @@ _FEWEST_WITNESSES = 8  # blocks
 _GREY = 0.15  # chroma
 _SCARCE = 4  # a rarity; such colours, as of one vessel's blood, would sway a fit by whether ink hides them
 _ALIEN = 16  # the rarity of a colour that the tissue all but lacks
+_DOUBTED_FROM = FAINT + (1 - FAINT) * (np.arange(64) * 39 % 64 + 0.5) / 64  # boldness, dithered over a block's points
 
 
-def label_points(points: Points, glass: Triple, strokes: Mask | None = None) -> NDArray[np.uint8]:
-    """A `Label` for each point. Windows are too small to show strokes, so `strokes` marks their blocks under one."""
+def label_points(points: Points, glass: Triple, bands: Floats | None = None) -> NDArray[np.uint8]:
+    """A `Label` for each point. Windows are too small to show `bands`, so each block's boldness is then given."""
     stained = stained_points(points, glass)
     labels = np.where(stained, np.uint8(Label.LEFT_OUT), points.scanned.astype(np.uint8))
     blocks = find_blocks(points, stained, glass)
     if blocks.where.any():
-        crossed = find_strokes(blocks) if strokes is None else strokes[blocks.where]
-        labels[blocks.where] = np.where(blocks.stained, _label_blocks(blocks, crossed), labels[blocks.where])
+        boldness = band_boldness(blocks) if bands is None else bands[blocks.where]
+        judged = _label_blocks(blocks, strokes=boldness >= BOLD)
+        judged[is_tissue(judged) & (boldness[:, np.newaxis] > _DOUBTED_FROM)] = Label.DOUBTED
+        labels[blocks.where] = np.where(blocks.stained, judged, labels[blocks.where])
     return labels
 
 

@@ -51,7 +51,7 @@ def _mosaic(region: Region, survey: Survey) -> Pixels:
 
 
 def _marks(region: Region, points: Points, labels: NDArray[np.uint8]) -> NDArray[np.float32]:
-    kinds = list(Label)[Label.TISSUE :]
+    kinds = list(Label)[Label.TISSUE : Label.DOUBTED]
     counts = np.stack([np.count_nonzero(labels == kind, axis=-1) for kind in kinds], axis=-1)
     shown = counts.max(axis=-1) >= 4
     extent = np.array([region.width, region.height])

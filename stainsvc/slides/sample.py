@@ -163,16 +163,16 @@ def _shuffled(points: Points, chosen: Mask, limit: int) -> Pixels:
 
 def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
     counts = [int(np.count_nonzero(labels == label)) for label in Label]
-    tissue = counts[Label.TISSUE] + counts[Label.BLURRED]
+    fitted = counts[Label.TISSUE] + counts[Label.BLURRED]
     marked = max(sum(counts[Label.TISSUE :]), 1)
     scanned = labels.size - counts[Label.UNSCANNED] + survey.blank_points
     stained = _shuffled(survey.points, labels >= Label.TISSUE, _PIXELS_FOR_BROWN)
     return Coverage(
         scanned=scanned / survey.all_points,
-        tissue=tissue / max(scanned, 1),
+        tissue=(fitted + counts[Label.DOUBTED]) / max(scanned, 1),
         ink=counts[Label.INK] / marked,
         left_out=counts[Label.LEFT_OUT] / marked,
-        blur=(counts[Label.BLURRED] + counts[Label.WASH]) / max(tissue + counts[Label.WASH], 1),
+        blur=(counts[Label.BLURRED] + counts[Label.WASH]) / max(fitted + counts[Label.WASH], 1),
         dark_field=_is_dark_field(survey),
         brown=brown_share(to_density(stained, survey.glass)),
     )

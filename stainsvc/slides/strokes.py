@@ -2,9 +2,13 @@
 
 All along a stroke, the tissue differs from that on both sides of it, and in the same way: in colour, or in having
 less texture. Averaged along a line, that difference stays, while those of nuclei and fibres cancel.
+
+A vessel or a bundle of collagen is such a band too, so no threshold parts them from faint ink. Each band therefore gets
+a boldness, from which `labels` decides by degrees.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +21,29 @@ from stainsvc.slides.geometry import Region
 from stainsvc.slides.points import BLOCK_SIDE, Points, pick_all_over
 
 _FEWEST_BLOCKS = 20  # a side; a smaller picture shows too little of a stroke's length
-_CELLS = ((1, 2.3, 16), (2, 2.0, 12), (4, 1.9, 12))  # side in half blocks, least contrast, directions tried
-_LENGTH = 16  # cells along a line
+_SMALLEST_SIDE = 320  # pixels; in a smaller one a line is so short that two nuclei make a band
+_LONGEST = 16  # cells along a line
 _FLANK = 2  # cells from a line to either side of it
 _MOST_CONTRAST = 3.3  # of one cell, so that a few vivid ones make no line
 _LEAST_STAINED = 0.25  # of a cell's points, for it to have a colour
 _FILLED = 0.7  # of a mosaic of windows: enough for a line to be followed, with few overlaps
 _LESS_TISSUE = math.cos(math.radians(15))
+
+FAINT = 0.6
+"""The boldness below which a band is not reported."""
+BOLD = 1.2
+"""The boldness from which it is taken for a stroke."""
+
+
+class _Scale(NamedTuple):
+    side: int
+    """Of a cell, in half blocks."""
+    directions: int
+    contrasts: dict[int, float]
+    """For lines of so many cells, the contrast that is a boldness of 1. Short ones fit into a wide stroke's bends."""
+
+
+_SCALES = _Scale(1, 16, {16: 2.3}), _Scale(2, 12, {8: 2.6, 16: 2.0}), _Scale(4, 12, {8: 2.5, 16: 1.9})
 
 
 class StrokeMap:
@@ -38,16 +58,16 @@ class StrokeMap:
             picture, self._scale = overview, np.divide(overview.shape[1::-1], (region.width, region.height))
         points = pick_all_over(picture)
         blocks = find_blocks(points, stained_points(points, glass), glass)
-        self._marked = np.zeros_like(blocks.where[0])
-        self._marked[blocks.where[0]] = find_strokes(blocks)
+        self._boldness = np.zeros(blocks.where[0].shape, np.float32)
+        self._boldness[blocks.where[0]] = band_boldness(blocks)
         self._scale /= blocks.side
 
-    def under(self, windows: Points) -> Mask:
-        """Which of their blocks lie under a stroke."""
+    def over(self, windows: Points) -> Floats:
+        """The `band_boldness` over each of their blocks."""
         centres = ((self._block_corners(windows) + BLOCK_SIDE * windows.stride / 2) * self._scale).astype(int)
-        centres = np.minimum(centres, np.subtract(self._marked.shape[::-1], 1))  # a window may overhang the picture
-        marked: Mask = self._marked[centres[..., 1], centres[..., 0]]
-        return marked
+        centres = np.minimum(centres, np.subtract(self._boldness.shape[::-1], 1))  # a window may overhang
+        boldness: Floats = self._boldness[centres[..., 1], centres[..., 0]]
+        return boldness
 
     def _block_corners(self, windows: Points) -> NDArray[np.int64]:
         """In pixels, once each window has moved as a whole towards the slide's corner."""
@@ -63,11 +83,11 @@ class StrokeMap:
         return unpacked(words)
 
 
-def find_strokes(blocks: Blocks) -> Mask:
-    """The blocks on a band that runs straight for a while. None in windows, which are too small to show one."""
+def band_boldness(blocks: Blocks) -> Floats:
+    """For each block, of the boldest straight band through it, or 0. Windows are too small to show any."""
     windows, rows, columns = blocks.where.shape
-    if windows > 1 or min(rows, columns) < _FEWEST_BLOCKS:
-        return np.zeros(len(blocks.stained), bool)
+    if windows > 1 or min(rows, columns) < max(_FEWEST_BLOCKS, _SMALLEST_SIDE / blocks.side):
+        return np.zeros(len(blocks.stained), np.float32)
     texture = np.log(blocks.coarse + np.float32(2))  # a veil multiplies detail; 2 levels are noise
     in_quarter = np.eye(4, dtype=np.float32)[QUARTER] * 4 / len(QUARTER)
     quarters = np.zeros((5, rows + rows % 2, columns + columns % 2, 4), np.float32)
@@ -76,12 +96,12 @@ def find_strokes(blocks: Blocks) -> Mask:
     quarters[3, down, right] = (texture * blocks.stained) @ in_quarter
     quarters[4, down, right] = blocks.stained @ in_quarter
     cells = quarters.reshape(*quarters.shape[:3], 2, 2).swapaxes(2, 3).reshape(5, 2 * quarters.shape[1], -1)
-    found = np.zeros(cells.shape[1:], bool)
-    for side, contrast, directions in _CELLS:
-        ridges = _ridges(_pooled(cells * ~found, side), contrast, directions)
-        found |= ridges.repeat(side, axis=0).repeat(side, axis=1)
-    strokes: Mask = _pooled(found.astype(np.float32), 2)[down, right] > 0
-    return strokes
+    found = np.zeros(cells.shape[1:], np.float32)
+    for scale in _SCALES:
+        ridges = _ridges(_pooled(cells * (found < BOLD), scale.side), scale)
+        found = np.maximum(found, ridges.repeat(scale.side, axis=0).repeat(scale.side, axis=1))
+    boldness: Floats = np.max([found[2 * down + y, 2 * right + x] for y, x in np.ndindex(2, 2)], axis=0)
+    return boldness
 
 
 def _pooled(grid: Floats, side: int) -> Floats:
@@ -89,40 +109,42 @@ def _pooled(grid: Floats, side: int) -> Floats:
     return np.asarray(sum(grid[..., y::side, x::side] for y, x in np.ndindex(side, side)) / side**2)
 
 
-def _ridges(cells: Floats, least_contrast: float, directions: int) -> Mask:
-    """The cells on lines that stand out. `cells` is (5, H, W): summed ODs, summed texture, and the share stained."""
-    margin = _LENGTH // 2
+def _ridges(cells: Floats, scale: _Scale) -> Floats:
+    """The boldness at each cell. `cells` is (5, H, W): summed ODs, summed texture, and the share stained."""
+    margin = _LONGEST // 2
     width = cells.shape[2] + 2 * margin
     # With the rows end to end, a move in any direction is a slice.
     flat = np.pad(cells, [(0, 0), (margin, margin), (margin, margin)]).reshape(5, -1)
     shown, color = flat[4] >= _LEAST_STAINED, flat[:4] / np.maximum(flat[4], _LEAST_STAINED)
-    tissue, found = unit(flat[:3].sum(axis=1)), np.zeros_like(shown)
+    tissue, found = unit(flat[:3].sum(axis=1)), np.zeros_like(flat[4])
     spread = _usual_spread(color, shown, width)
     color = np.linalg.inv(spread).astype(np.float32) @ color
-    for angle in np.arange(directions) * np.pi / directions:
+    for angle in np.arange(scale.directions) * np.pi / scale.directions:
         down, right = math.sin(angle), math.cos(angle)
         across = abs(round(_FLANK * right) * width - round(_FLANK * down))
-        reaches = [2**power / max(down, abs(right)) for power in range(int(math.log2(_LENGTH)))]
-        hops = [abs(round(reach * down) * width + round(reach * right)) for reach in reaches]  # a slice looks forward
         count = (shown[across:] & shown[:-across]).astype(np.float32)
-        step = color[:, across:] - color[:, :-across]
-        step *= count / np.maximum(1, np.sqrt(_dot(step, step)) / _MOST_CONTRAST)
-        single, line = step, np.array([0])
-        for hop in hops:  # each doubles the length that is summed
-            step, count, line = step[:, hop:] + step[:, :-hop], count[hop:] + count[:-hop], np.append(line, line + hop)
-        step /= np.maximum(count, 0.75 * _LENGTH)
-        onto, off, size = step[:, :-across], step[:, across:], _dot(step, step)
-        starts = np.flatnonzero(
-            np.minimum(-_dot(onto, off), np.minimum(size[across:], size[:-across])) > least_contrast**2
-        )
-        if not len(starts):
-            continue
-        starts = starts[unit((spread[:3] @ off[:, starts]).T) @ tissue < _LESS_TISSUE]
-        on_line = np.add.outer(starts, line)
-        # A line can run on beyond the end of a stroke, so each of its cells must agree with it.
-        agreement = np.einsum("ijk,ij->jk", single[:, on_line + across] - single[:, on_line], off[:, starts])
-        found[across + on_line[agreement > 0.7 * size[starts, np.newaxis]]] = True
-    ridges: Mask = found.reshape(-1, width)[margin:-margin, margin:-margin]
+        single = color[:, across:] - color[:, :-across]
+        single *= count / np.maximum(1, np.sqrt(_dot(single, single)) / _MOST_CONTRAST)
+        summed, line = single, np.array([0])
+        while len(line) < _LONGEST:  # each hop doubles the length that is summed
+            reach = len(line) / max(down, abs(right))
+            hop = abs(round(reach * down) * width + round(reach * right))  # a slice looks forward
+            summed, count = summed[:, hop:] + summed[:, :-hop], count[hop:] + count[:-hop]
+            line = np.append(line, line + hop)
+            if len(line) not in scale.contrasts:
+                continue
+            step = summed / np.maximum(count, 0.75 * len(line))
+            onto, off, size = step[:, :-across], step[:, across:], _dot(step, step)
+            contrast = np.minimum(-_dot(onto, off), np.minimum(size[across:], size[:-across]))  # squared
+            starts = np.flatnonzero(contrast > (FAINT * scale.contrasts[len(line)]) ** 2)
+            starts = starts[unit((spread[:3] @ off[:, starts]).T) @ tissue < _LESS_TISSUE]
+            on_line = np.add.outer(starts, line)
+            # A line can run on beyond the end of a stroke, so each of its cells must agree with it.
+            crossing = single.take(on_line + across, axis=1) - single.take(on_line, axis=1)
+            agrees = np.einsum("ijk,ij->jk", crossing, off[:, starts]) > 0.7 * size[starts, np.newaxis]
+            boldness = np.sqrt(contrast[starts, np.newaxis]) / scale.contrasts[len(line)] * agrees
+            np.maximum.at(found, across + on_line.ravel(), boldness.ravel())
+    ridges: Floats = found.reshape(-1, width)[margin:-margin, margin:-margin]
     return ridges
 
 

@@ -78,7 +78,7 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
     glass, glass_points, doubtful = find_glass(points)
     strokes = StrokeMap(slide.region, overview, points, glass)
     while True:
-        labels = label_points(points, glass, strokes.under(points))
+        labels = label_points(points, glass, strokes.over(points))
         enough = np.count_nonzero(is_tissue(labels)) >= ENOUGH_TISSUE
         if queue is None and not enough:
             queue = np.flatnonzero(shows_something(overview, slide.region, corners, glass))

@@ -10,8 +10,8 @@ from PIL import Image
 import stainsvc
 from stainsvc.base.arrays import to_levels, with_alpha
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.labels import Label
-from stainsvc.slides.points import MARGIN, join_points, pick_points
+from stainsvc.slides.labels import Label, is_tissue, label_points
+from stainsvc.slides.points import MARGIN, join_points, pick_all_over, pick_points
 from stainsvc.slides.regions import RegionChoice
 from stainsvc.slides.sample import sample_slide
 from stainsvc.slides.slide import open_slide
@@ -227,8 +227,26 @@ def test_a_stroke_is_found_across_scattered_windows(all_tissue):
     windows = join_points(
         [pick_points(rgba[y : y + side, x : x + side], (x + MARGIN, y + MARGIN), 1) for x, y in corners]
     )
-    found = StrokeMap(Region(0, 0, 1400, 1400), None, windows, LAB_A["glass"]).under(windows)
+    found = (
+        StrokeMap(Region(0, 0, 1400, 1400), None, windows, LAB_A["glass"]).over(windows) >= 1
+    )  # none of it is fitted on
     x, y = np.moveaxis(windows.block_corners() + 4, -1, 0)
     is_inked = stroke(clean.shape, 70)[y, x, 0] > 0.5
     assert found[is_inked].mean() > 0.7
     assert found[~is_inked].mean() < 0.05
+
+
+def test_a_band_leaves_the_fit_by_degrees_but_is_measured_as_tissue(all_tissue):
+    on_band = np.abs(np.indices(all_tissue.shape[:2])[0] - 350) < 8
+    used, tissue = [], []
+    for opacity in np.linspace(0, 0.12, 25):
+        rgb = to_levels(all_tissue + opacity * on_band[..., np.newaxis] * (np.array([200, 70, 150]) - all_tissue))
+        points = pick_all_over(with_alpha(rgb))
+        inked = pick_all_over(with_alpha(np.dstack([on_band.astype(np.uint8)] * 3))).rgb[..., 0] > 0
+        labels = label_points(points, LAB_A["glass"])[inked]
+        used.append(is_tissue(labels).mean())
+        tissue.append(used[-1] + np.mean(labels == Label.DOUBTED))
+    assert used[0] > 0.8
+    assert used[-1] < 0.02
+    assert np.abs(np.diff(used)).max() < 0.3
+    assert max(np.subtract(tissue, used)) > 0.6
