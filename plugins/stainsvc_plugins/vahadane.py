@@ -14,7 +14,7 @@ class Vahadane(Restaining):
     sparsity: float = Field(
         0.02, ge=0, le=1, description="How strongly each pixel is pushed to hold one stain. The paper has 0.1."
     )
-    pixels: int = Field(20_000, ge=100, le=100_000, description="How many tissue pixels are factorized.")
+    pixels: int = Field(100_000, ge=100, le=100_000, description="How many tissue pixels are factorized.")
     solver: Literal["builtin", "spams"] = Field(
         "builtin", description="spams is the paper's solver, and needs stainsvc[spams], which is GPL."
     )

@@ -11,6 +11,7 @@ from stainsvc.color.stains import EOSIN, HEMATOXYLIN, concentrations, hematoxyli
 _TEXTBOOK_HE = np.array([HEMATOXYLIN, EOSIN])
 _OFF_PLANE = 8  # standard deviations along the plane's lesser axis; real tissue's mean lies within a few
 _MAX_ITERATIONS = 500
+_FOR_A_START = 10_000  # pixels
 
 
 def macenko_stains(density: Floats, outliers: float = 1.0) -> Floats:
@@ -47,6 +48,8 @@ def vahadane_stains(
     histological images, 2016. The fixed start makes the result deterministic. It ends once no entry of the
     matrix changes by `settled`.
     """
+    if len(density) > 2 * _FOR_A_START:  # the first few lead most of the way, for a fraction of the work
+        start, settled = vahadane_stains(density[:_FOR_A_START], sparsity, start, 10 * settled), 10 * settled
     stains, ahead, run = start, start, 0
     density = density.astype(np.float32, order="F")  # which is ample, and takes half as long
     for _ in range(_MAX_ITERATIONS):

@@ -21,11 +21,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Triple
-from stainsvc.color.tissue import chroma
+from stainsvc.color.tissue import chroma, is_brown
 from stainsvc.slides.blocks import Blocks, find_blocks, stained_points
 from stainsvc.slides.outliers import grow_tissue, may_be_dab
 from stainsvc.slides.points import Points, count_points
-from stainsvc.slides.strokes import BOLD, FAINT, band_boldness
+from stainsvc.slides.strokes import BOLD, FAINT, band_boldness, strand_boldness
 
 
 class Label(IntEnum):
@@ -40,7 +40,7 @@ class Label(IntEnum):
     LEFT_OUT = 6
     """Folds, dust, coverslip edges, and the tissue right beside these and beside ink."""
     DOUBTED = 7
-    """Tissue on a faint band. It is measured as tissue, but not fitted on."""
+    """Tissue on a faint band, or in a lone strand. It is measured as tissue, but not fitted on."""
 
 
 _DENSE = 0.35  # the OD from which hue means something
@@ -62,9 +62,11 @@ def label_points(points: Points, glass: Triple, bands: Floats | None = None) -> 
     labels = np.where(stained, np.uint8(Label.LEFT_OUT), points.scanned.astype(np.uint8))
     blocks = find_blocks(points, stained, glass)
     if blocks.where.any():
-        boldness = band_boldness(blocks) if bands is None else bands[blocks.where]
+        boldness = np.maximum(band_boldness(blocks), strand_boldness(blocks)) if bands is None else bands[blocks.where]
         judged = _label_blocks(blocks, strokes=boldness >= BOLD)
-        judged[is_tissue(judged) & (boldness[:, np.newaxis] > _DOUBTED_FROM)] = Label.DOUBTED
+        doubted = is_tissue(judged) & (boldness[:, np.newaxis] > _DOUBTED_FROM)
+        doubted[doubted] = ~is_brown(blocks.density[:, doubted].T)  # a few such points may be all of a slide's DAB
+        judged[doubted] = Label.DOUBTED
         labels[blocks.where] = np.where(blocks.stained, judged, labels[blocks.where])
     return labels
 

@@ -11,6 +11,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, unpacked
@@ -18,7 +19,7 @@ from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import unit
 from stainsvc.slides.blocks import QUARTER, Blocks, find_blocks, stained_points
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.points import BLOCK_SIDE, Points, pick_all_over
+from stainsvc.slides.points import BLOCK_SIDE, Points, count_points, pick_all_over
 
 _FEWEST_BLOCKS = 20  # a side; a smaller picture shows too little of a stroke's length
 _SMALLEST_SIDE = 320  # pixels; in a smaller one a line is so short that two nuclei make a band
@@ -27,6 +28,9 @@ _FLANK = 2  # cells from a line to either side of it
 _MOST_CONTRAST = 3.3  # of one cell, so that a few vivid ones make no line
 _LEAST_STAINED = 0.25  # of a cell's points, for it to have a colour
 _FILLED = 0.7  # of a mosaic of windows: enough for a line to be followed, with few overlaps
+_SOLID = 0.7  # the stained share of 3 x 3 blocks
+_LACY = 0.85  # the share of 5 x 5 blocks that show anything
+_MOSTLY = 0.3, 0.7  # of the stained points: from where strands are doubted, and from where wholly
 _LESS_TISSUE = math.cos(math.radians(15))
 
 FAINT = 0.6
@@ -85,9 +89,9 @@ class StrokeMap:
 
 def band_boldness(blocks: Blocks) -> Floats:
     """For each block, of the boldest straight band through it, or 0. Windows are too small to show any."""
-    windows, rows, columns = blocks.where.shape
-    if windows > 1 or min(rows, columns) < max(_FEWEST_BLOCKS, _SMALLEST_SIDE / blocks.side):
+    if not _can_show_strokes(blocks):
         return np.zeros(len(blocks.stained), np.float32)
+    _, rows, columns = blocks.where.shape
     texture = np.log(blocks.coarse + np.float32(2))  # a veil multiplies detail; 2 levels are noise
     in_quarter = np.eye(4, dtype=np.float32)[QUARTER] * 4 / len(QUARTER)
     quarters = np.zeros((5, rows + rows % 2, columns + columns % 2, 4), np.float32)
@@ -102,6 +106,30 @@ def band_boldness(blocks: Blocks) -> Floats:
         found = np.maximum(found, ridges.repeat(scale.side, axis=0).repeat(scale.side, axis=1))
     boldness: Floats = np.max([found[2 * down + y, 2 * right + x] for y, x in np.ndindex(2, 2)], axis=0)
     return boldness
+
+
+def strand_boldness(blocks: Blocks) -> Floats:
+    """For each block: up to 1 amid bare glass, where a thin stroke has no tissue to stand out from.
+
+    It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear.
+    """
+    if not _can_show_strokes(blocks):
+        return np.zeros(len(blocks.stained), np.float32)
+    where, points = blocks.where[0], count_points(blocks.stained)
+    stained = np.zeros(where.shape, np.float32)
+    stained[where] = points / BLOCK_SIDE**2
+
+    def mean_around(grid: Floats | Mask, side: int) -> Floats:
+        return np.asarray(sliding_window_view(np.pad(grid, side // 2, "edge"), (side, side))[where].mean(axis=(1, 2)))
+
+    in_tissue = blocks.spread(mean_around(stained, 3) > _SOLID) | (mean_around(where, 5) > _LACY)
+    boldness: Floats = ~in_tissue * np.interp(points[in_tissue].sum() / points.sum(), _MOSTLY, (FAINT, 1))
+    return boldness
+
+
+def _can_show_strokes(blocks: Blocks) -> bool:
+    windows, rows, columns = blocks.where.shape
+    return bool(windows == 1 and min(rows, columns) >= max(_FEWEST_BLOCKS, _SMALLEST_SIDE / blocks.side))
 
 
 def _pooled(grid: Floats, side: int) -> Floats:

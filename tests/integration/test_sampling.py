@@ -250,3 +250,13 @@ def test_a_band_leaves_the_fit_by_degrees_but_is_measured_as_tissue(all_tissue):
     assert used[-1] < 0.02
     assert np.abs(np.diff(used)).max() < 0.3
     assert max(np.subtract(tissue, used)) > 0.6
+
+
+def test_a_thin_stroke_on_bare_glass_is_not_fitted_on(all_tissue):
+    clean = np.pad(all_tissue[:400, :400], [(0, 500), (0, 500), (0, 0)])
+    clean[~clean.any(axis=-1)] = LAB_A["glass"]
+    inked = clean.copy()
+    y, x = np.indices(clean.shape[:2])
+    inked[np.abs(np.hypot(y, x) - 750) < 3] = ink = (214, 120, 184)
+    assert (sample_of(inked).pixels == ink).all(axis=1).mean() < 0.001
+    assert sample_of(inked).coverage.tissue == pytest.approx(sample_of(clean).coverage.tissue, rel=0.06)
