@@ -49,7 +49,7 @@ def vahadane_stains(
     matrix changes by `settled`.
     """
     if len(density) > 2 * _FOR_A_START:  # the first few lead most of the way, for a fraction of the work
-        start, settled = vahadane_stains(density[:_FOR_A_START], sparsity, start, 10 * settled), 10 * settled
+        start = vahadane_stains(density[:_FOR_A_START], sparsity, start, 10 * settled)
     stains, ahead, run = start, start, 0
     density = density.astype(np.float32, order="F")  # which is ample, and takes half as long
     for _ in range(_MAX_ITERATIONS):

@@ -33,10 +33,11 @@ def measure_staining(
     percent: float | None = 99,
     *,
     keep_dab: bool = False,
+    power: int = 1,
 ) -> Staining:
     """A stain that is not there takes its row from `stand_ins`, since an estimate would only be noise.
 
-    A `percent` of None takes the dense mean for the strengths.
+    A `percent` of None takes the dense mean for the strengths, which weighs each concentration by its `power`.
 
     With `keep_dab`, the second row is the usual colour of positive cells, so that changing the first leaves them
     alone. DAB's hue varies with its depth: beside its most extreme one, all of it would seem to hold hematoxylin.
@@ -54,21 +55,18 @@ def measure_staining(
         stains = stand_ins.copy()
         stains[lone] = unit(np.maximum(colors.well_stained.mean(axis=0), 0))
     amounts = concentrations(colors.measurable, stains)
-    dense = _dense_mean(amounts, colors.stain is Stain.DAB) if percent is None else percentile(amounts, percent)
-    strengths = np.maximum(dense, 1e-3)
+    strengths = np.maximum(_dense_mean(amounts, power) if percent is None else percentile(amounts, percent), 1e-3)
     if lone is not None:
         strengths[1 - lone] = np.nan
     return Staining(stains, strengths)
 
 
-def _dense_mean(amounts: Floats, has_dab: bool) -> Floats:
-    """The mean of each column, weighted by itself.
+def _dense_mean(amounts: Floats, power: int) -> Floats:
+    """The mean of each column, weighted by itself to that power.
 
     Like a high percentile, it depends little on how much pale tissue there is. But it rests on many more
     pixels, so that a small dense area, or the ink that hides one, moves it far less.
     """
-    weights = amounts.copy(order="K")
-    if has_dab:  # which is in so few pixels that the noise in all the others would outweigh them
-        weights[:, 1] **= 2
+    weights = amounts**power
     mean: Floats = (weights * amounts).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
     return mean

@@ -35,9 +35,9 @@ class Restaining(DabKeeping):
 
     def fit(self, sample: Sample, template: Template) -> StainTransfer:
         keep_dab = self.keeps_dab(template)
-        target = _measure_template(self, template, keep_dab)
+        target = _measure_template(self, template)
         # Pulling two similar stains far apart amplifies noise in hue, just as a gain does in intensity.
-        source = self._measure(sample, target.stains, keep_dab, angle_between(*target.stains) / self.max_gain)
+        source = self._measure(sample, template, target.stains, angle_between(*target.stains) / self.max_gain)
         gains = source.gains_to(target)
         if template.stain is Stain.HE:
             gains *= min(1, _headroom(gains, source.stains, target.stains, sample, template))
@@ -63,11 +63,14 @@ class Restaining(DabKeeping):
 
         return transfer(boldest_share(transfer, sample.glass, [sample.textbook_stains]))
 
-    def _measure(self, colors: TissueColors, target_stains: Floats, keep_dab: bool, least_angle: float = 0) -> Staining:
+    def _measure(self, colors: TissueColors, template: Template, stand_ins: Floats, least_angle: float = 0) -> Staining:
         def estimate(density: Floats) -> Floats:
             return spread_apart(self.estimate_stains(density, colors.textbook_stains), least_angle)
 
-        return measure_staining(colors, estimate, target_stains, self.strength_percentile, keep_dab=keep_dab)
+        # In an immunostain, either stain may be in so few pixels that the noise in all the others would outweigh them.
+        power = 2 if template.stain is Stain.DAB else 1
+        keep_dab = self.keeps_dab(template)
+        return measure_staining(colors, estimate, stand_ins, self.strength_percentile, keep_dab=keep_dab, power=power)
 
 
 def _headroom(gains: Floats, source: Floats, target: Floats, sample: Sample, template: Template) -> float:
@@ -92,5 +95,5 @@ def _shortfall(real: Floats, source: Floats, wanted: Floats, residual_gain: floa
 
 
 @lru_cache(maxsize=256)  # the augmenter `labs` goes through many
-def _measure_template(method: Restaining, template: Template, keep_dab: bool) -> Staining:
-    return method._measure(template, template.textbook_stains, keep_dab)
+def _measure_template(method: Restaining, template: Template) -> Staining:
+    return method._measure(template, template, template.textbook_stains)

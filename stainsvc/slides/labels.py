@@ -51,9 +51,12 @@ _DENSEST_SMOOTH = 1.6  # OD of green; blur averages nuclei with paler tissue, wh
 _HUE_SPREAD = 0.025  # the standard deviation of red's share of the OD, which is 0.1 in eosin and 0.4 in hematoxylin
 _FEWEST_WITNESSES = 8  # blocks
 _GREY = 0.15  # chroma
-_SCARCE = 4  # a rarity; such colours, as of one vessel's blood, would sway a fit by whether ink hides them
 _ALIEN = 16  # the rarity of a colour that the tissue all but lacks
-_DOUBTED_FROM = FAINT + (1 - FAINT) * (np.arange(64) * 39 % 64 + 0.5) / 64  # boldness, dithered over a block's points
+
+# Each of a block's 64 points has limits of its own, so that what is near a limit leaves the fit by degrees.
+_DITHER = np.arange(64) * 39 % 64  # by the golden ratio, which spreads any first few evenly
+_DOUBTED_FROM = np.linspace(FAINT, 1, 64, endpoint=False)[_DITHER]  # a boldness
+_SCARCE = np.geomspace(1.5, 6, 64)[_DITHER]  # a rarity; one vessel's blood would sway a fit by whether ink hides it
 
 
 def label_points(points: Points, glass: Triple, bands: Floats | None = None) -> NDArray[np.uint8]:
@@ -63,11 +66,7 @@ def label_points(points: Points, glass: Triple, bands: Floats | None = None) -> 
     blocks = find_blocks(points, stained, glass)
     if blocks.where.any():
         boldness = np.maximum(band_boldness(blocks), strand_boldness(blocks)) if bands is None else bands[blocks.where]
-        judged = _label_blocks(blocks, strokes=boldness >= BOLD)
-        doubted = is_tissue(judged) & (boldness[:, np.newaxis] > _DOUBTED_FROM)
-        doubted[doubted] = ~is_brown(blocks.density[:, doubted].T)  # a few such points may be all of a slide's DAB
-        judged[doubted] = Label.DOUBTED
-        labels[blocks.where] = np.where(blocks.stained, judged, labels[blocks.where])
+        labels[blocks.where] = np.where(blocks.stained, _label_blocks(blocks, boldness), labels[blocks.where])
     return labels
 
 
@@ -76,7 +75,7 @@ def is_tissue(labels: NDArray[np.uint8]) -> Mask:
     return tissue
 
 
-def _label_blocks(blocks: Blocks, strokes: Mask) -> NDArray[np.uint8]:
+def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
     """(B, 64) labels, of which only those of stained points mean anything."""
     red, green, blue = blocks.density
     green_ink = blocks.mean((green < 0.85 * np.minimum(red, blue)) & (np.maximum(red, blue) > _DENSE)) > 0.15
@@ -86,7 +85,8 @@ def _label_blocks(blocks: Blocks, strokes: Mask) -> NDArray[np.uint8]:
     wash &= ~_smooth_tissue(blocks, wash)
     grey = _grey_debris(blocks, smooth)
     foreign = green_ink | wash | blocks.extensive(grey)
-    clear, rarity = grow_tissue(blocks, foreign | strokes, allowed=~grey)
+    doubted = boldness[:, np.newaxis] > _DOUBTED_FROM
+    clear, rarity = grow_tissue(blocks, foreign | (boldness >= BOLD), ~grey, doubted)
     tissue = count_points(clear) > 0
 
     if np.count_nonzero(tissue) < 0.05 * np.count_nonzero(foreign):  # only the ragged edges of a stroke
@@ -101,7 +101,9 @@ def _label_blocks(blocks: Blocks, strokes: Mask) -> NDArray[np.uint8]:
         Label.LEFT_OUT,
     ).astype(np.uint8)
     speck = ((rarity > _SCARCE) | ~clear) & tissue[:, np.newaxis]
-    return np.where(speck, np.uint8(Label.LEFT_OUT), labels[:, np.newaxis])
+    doubted &= tissue[:, np.newaxis] & ~ink[:, np.newaxis]
+    doubted[doubted] = ~is_brown(blocks.density[:, doubted].T)  # a few such points may be all of a slide's DAB
+    return np.where(speck, np.uint8(Label.LEFT_OUT), np.where(doubted, np.uint8(Label.DOUBTED), labels[:, np.newaxis]))
 
 
 def _smooth(blocks: Blocks) -> Mask:

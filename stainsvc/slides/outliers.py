@@ -21,10 +21,11 @@ _INKED_SHARE = 0.2  # of all the points of a colour; much less, and a vessel wou
 _RARE_PERCENT = 5  # of the tissue's own points have a rarity above 1
 
 
-def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Floats]:
+def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask) -> tuple[Mask, Floats]:
     """The (B, 64) points that lie in tissue, judged against its most typical blocks, and each one's rarity there.
 
     `foreign` blocks are known not to be tissue, and taint their neighbours; others outside `allowed` do not.
+    `doubted` points may be ink, so they do not make a colour usual.
     """
     candidates = allowed & ~blocks.spread(foreign)
     tissue = _typical(blocks.color, among=candidates)
@@ -33,7 +34,7 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
         return np.zeros_like(blocks.stained), rarity
     red, green, blue = blocks.density
     # Without eosin, brown is DAB: focal, and at times nearly black.
-    is_he = _is_he(blocks, candidates)
+    is_he = looks_like_he(blocks, candidates)
     excused = may_be_dab(blocks.color) & (not is_he)
     unlike_he = ((green < 0.9 * red) | (green < 1.15 * blue)) & is_he
     black = (blocks.density.min(axis=0) > _BLACK) & is_he
@@ -42,17 +43,19 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
     floor = np.sort(blocks.density, axis=-1)[..., 5] * ~excused  # each channel's lightest tenth
     bins = _color_bins(blocks.density)
     # A block counts once in each bin, so that a colour must be widespread, not just plentiful, to be usual.
-    ranked = np.sort(np.where(blocks.stained, bins.astype(np.int32), -1), axis=-1)
+    trusted = blocks.stained & ~doubted
+    ranked = np.sort(np.where(trusted, bins.astype(np.int32), -1), axis=-1)
     once = np.diff(ranked, axis=-1, prepend=np.int32(-1)) > 0
 
     is_windowed = len(blocks.where) > 1
     foreign = foreign | blocks.extensive(blocks.mean(black) > 0.25)
     for _ in range(2):  # the second time, against all that the first admitted
         tissue &= ~blocks.spread(foreign)
-        if not tissue.any():
+        witnesses = trusted & tissue[:, np.newaxis]
+        if not witnesses.any():
             break
         usual = _prevalence(ranked[once & tissue[:, np.newaxis]]).take(bins)
-        least_usual = percentile(usual[blocks.stained & tissue[:, np.newaxis]][::7], _RARE_PERCENT)
+        least_usual = percentile(usual[witnesses][::7], _RARE_PERCENT)
         rarity = float(least_usual) / usual * may_be_ink
         is_rare = rarity > 1
         rare, strange = blocks.mean(is_rare), blocks.mean(is_rare & unlike_he)
@@ -69,7 +72,7 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask) -> tuple[Mask, Flo
     return clear, np.where(black, np.inf, rarity)
 
 
-def _is_he(blocks: Blocks, among: Mask) -> bool:
+def looks_like_he(blocks: Blocks, among: Mask) -> bool:
     """Whether these blocks absorb green most, and not just because their hematoxylin is purple."""
     if np.mean(blocks.color[among].argmax(axis=1) == 1) <= 0.5:
         return False

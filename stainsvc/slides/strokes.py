@@ -19,6 +19,7 @@ from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import unit
 from stainsvc.slides.blocks import QUARTER, Blocks, find_blocks, stained_points
 from stainsvc.slides.geometry import Region
+from stainsvc.slides.outliers import looks_like_he
 from stainsvc.slides.points import BLOCK_SIDE, Points, count_points, pick_all_over
 
 _FEWEST_BLOCKS = 20  # a side; a smaller picture shows too little of a stroke's length
@@ -111,9 +112,10 @@ def band_boldness(blocks: Blocks) -> Floats:
 def strand_boldness(blocks: Blocks) -> Floats:
     """For each block: up to 1 amid bare glass, where a thin stroke has no tissue to stand out from.
 
-    It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear.
+    It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear. Without eosin,
+    nuclei on what looks like glass are the rule, so it is 0.
     """
-    if not _can_show_strokes(blocks):
+    if not (_can_show_strokes(blocks) and looks_like_he(blocks, blocks.stained.any(axis=-1))):
         return np.zeros(len(blocks.stained), np.float32)
     where, points = blocks.where[0], count_points(blocks.stained)
     stained = np.zeros(where.shape, np.float32)

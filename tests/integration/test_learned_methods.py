@@ -44,7 +44,7 @@ def labs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def mixture(labs):
-    return cache(lambda method: trained(labs, method=method, steps=400))
+    return cache(lambda method: trained(labs, method=method, steps=600))  # as `quick` has; fewer leave it to the seed
 
 
 def test_staingans_resnet_learns_a_colour_change_from_scratch(tmp_path):
