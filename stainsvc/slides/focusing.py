@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import Mask
 from stainsvc.base.threads import ordered_map
 from stainsvc.slides.geometry import Region, ceil_div
-from stainsvc.slides.labels import Label, is_tissue, label_points
+from stainsvc.slides.labels import Label, is_tissue, label_points, may_be_tissue
 from stainsvc.slides.points import BLOCK_SIDE, MARGIN, Points, join_points, pick_points
 from stainsvc.slides.regions import Regions
 from stainsvc.slides.slide import Slide
@@ -55,7 +55,7 @@ def focus_on(regions: Regions, slide: Slide, survey: Survey, threads: int) -> Fo
         points = join_points(cells)
         closer = _within(regions, points, label_points(points, survey.glass, strokes.over(points)))
         if len(cells) == most or _tissue_in(closer) >= ENOUGH_TISSUE:
-            return max(focus, closer, key=_tissue_in)
+            return max(focus, closer, key=lambda each: np.count_nonzero(may_be_tissue(each.labels)))
 
 
 def _tissue_in(focus: Focus) -> int:

@@ -40,7 +40,7 @@ class Label(IntEnum):
     LEFT_OUT = 6
     """Folds, dust, coverslip edges, and the tissue right beside these and beside ink."""
     DOUBTED = 7
-    """Tissue on a faint band, or in a lone strand. It is measured as tissue, but not fitted on."""
+    """Tissue on a faint band, or in a lone strand. It is measured as tissue, but fitted on only for want of other."""
 
 
 _DENSE = 0.35  # the OD from which hue means something
@@ -65,14 +65,29 @@ def label_points(points: Points, glass: Triple, bands: Floats | None = None) -> 
     labels = np.where(stained, np.uint8(Label.LEFT_OUT), points.scanned.astype(np.uint8))
     blocks = find_blocks(points, stained, glass)
     if blocks.where.any():
-        boldness = np.maximum(band_boldness(blocks), strand_boldness(blocks)) if bands is None else bands[blocks.where]
-        labels[blocks.where] = np.where(blocks.stained, _label_blocks(blocks, boldness), labels[blocks.where])
+        found = _label_picture(blocks) if bands is None else _label_blocks(blocks, bands[blocks.where])
+        labels[blocks.where] = np.where(blocks.stained, found, labels[blocks.where])
     return labels
 
 
 def is_tissue(labels: NDArray[np.uint8]) -> Mask:
     tissue: Mask = (labels == Label.TISSUE) | (labels == Label.BLURRED)
     return tissue
+
+
+def may_be_tissue(labels: NDArray[np.uint8]) -> Mask:
+    tissue: Mask = is_tissue(labels) | (labels == Label.DOUBTED)
+    return tissue
+
+
+def _label_picture(blocks: Blocks) -> NDArray[np.uint8]:
+    """As `_label_blocks`, for one window that shows its own bands and strands."""
+    bands, strands = band_boldness(blocks), strand_boldness(blocks)
+    labels = _label_blocks(blocks, np.maximum(bands, strands))
+    in_strands = np.count_nonzero(blocks.stained[strands > FAINT])
+    if np.count_nonzero(is_tissue(labels) & blocks.stained) < in_strands / 4:
+        return _label_blocks(blocks, bands)  # what seemed solid tissue was ink, so the strands are the section
+    return labels
 
 
 def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:

@@ -21,8 +21,8 @@ class Overview:
     rgb: Pixels
     """At most `OVERVIEW_SIDE` a side. A coarse mosaic for a large slide without a pyramid."""
     marks: NDArray[np.float32]
-    """(N, 5) for each block that was looked at and is not glass: its `Label`, then x, y, width and height
-    as shares of the slide's."""
+    """(N, 5) for each block that was looked at and is not just glass or doubted tissue: its `Label`, then x, y,
+    width and height as shares of the slide's."""
 
 
 def make_overview(region: Region, survey: Survey, points: Points, labels: NDArray[np.uint8]) -> Overview:

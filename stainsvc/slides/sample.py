@@ -13,7 +13,7 @@ from stainsvc.color.density import to_density
 from stainsvc.color.tissue import TissueColors, brown_share, interleave
 from stainsvc.slides.focusing import focus_on
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.labels import Label, is_tissue
+from stainsvc.slides.labels import Label, is_tissue, may_be_tissue
 from stainsvc.slides.overview import Overview, make_overview
 from stainsvc.slides.pixel_size import PixelSize
 from stainsvc.slides.points import Points, count_points
@@ -27,7 +27,7 @@ _PATCHES = 4
 _GLASS_PIXELS = 4096
 _PIXELS_FOR_BROWN = 8192
 _DARK = 50  # levels
-_FEWEST_IN_REGIONS = 500  # points
+_FEWEST_TO_FIT = 500  # points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,20 +90,21 @@ def sample_slide(slide: Slide, threads: int = 1, regions: Regions | None = None)
     """
     survey = survey_slide(slide, threads)
     points, labels = survey.points, survey.labels
-    tissue = is_tissue(labels)
+    seen = may_be_tissue(labels)
     is_whole = slide.info.plain and slide.region.area <= READ_WHOLE_BELOW
     if _is_dark_field(survey):  # where "absorbs light" means nothing
-        labels, tissue = points.scanned.astype(np.uint8), np.zeros_like(tissue)
-    elif _only_specks(tissue, int(np.count_nonzero(points.scanned))):
-        labels = np.where(tissue, np.uint8(Label.LEFT_OUT), labels)
-        tissue = np.zeros_like(tissue)
+        labels = points.scanned.astype(np.uint8)
+    elif _only_specks(seen, int(np.count_nonzero(points.scanned))):
+        labels = np.where(seen, np.uint8(Label.LEFT_OUT), labels)
     coverage = _coverage(survey, labels)
     if regions and not coverage.dark_field:
         points, labels = focus_on(regions, slide, survey, threads)
-        tissue = is_tissue(labels)
-        if coverage.tissue and np.count_nonzero(tissue) < _FEWEST_IN_REGIONS:
-            cause = f"has next to no tissue in the regions of {regions.path}"
-            raise InputError(slide.path, cause, "Check that they were drawn on this image, or draw larger ones.")
+    if np.count_nonzero(is_tissue(labels)) < _FEWEST_TO_FIT:  # as in a region that is drawn around a vessel
+        labels = np.where(labels == Label.DOUBTED, np.uint8(Label.TISSUE), labels)
+    tissue = is_tissue(labels)
+    if regions and coverage.tissue and np.count_nonzero(tissue) < _FEWEST_TO_FIT:
+        cause = f"has next to no tissue in the regions of {regions.path}"
+        raise InputError(slide.path, cause, "Check that they were drawn on this image, or draw larger ones.")
     return Sample(
         pixels=_shuffled(points, tissue, MAX_PIXELS),
         glass=survey.glass,

@@ -115,7 +115,7 @@ def strand_boldness(blocks: Blocks) -> Floats:
     It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear. Without eosin,
     nuclei on what looks like glass are the rule, so it is 0.
     """
-    if not (_can_show_strokes(blocks) and looks_like_he(blocks, blocks.stained.any(axis=-1))):
+    if not (_can_show_strokes(blocks) and looks_like_he(blocks, np.ones(len(blocks.stained), bool))):
         return np.zeros(len(blocks.stained), np.float32)
     where, points = blocks.where[0], count_points(blocks.stained)
     stained = np.zeros(where.shape, np.float32)

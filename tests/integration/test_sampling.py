@@ -227,9 +227,8 @@ def test_a_stroke_is_found_across_scattered_windows(all_tissue):
     windows = join_points(
         [pick_points(rgba[y : y + side, x : x + side], (x + MARGIN, y + MARGIN), 1) for x, y in corners]
     )
-    found = (
-        StrokeMap(Region(0, 0, 1400, 1400), None, windows, LAB_A["glass"]).over(windows) >= 1
-    )  # none of it is fitted on
+    boldness = StrokeMap(Region(0, 0, 1400, 1400), None, windows, LAB_A["glass"]).over(windows)
+    found = boldness >= 1  # none of it is fitted on
     x, y = np.moveaxis(windows.block_corners() + 4, -1, 0)
     is_inked = stroke(clean.shape, 70)[y, x, 0] > 0.5
     assert found[is_inked].mean() > 0.7
@@ -260,3 +259,24 @@ def test_a_thin_stroke_on_bare_glass_is_not_fitted_on(all_tissue):
     inked[np.abs(np.hypot(y, x) - 750) < 3] = ink = (214, 120, 184)
     assert (sample_of(inked).pixels == ink).all(axis=1).mean() < 0.001
     assert sample_of(inked).coverage.tissue == pytest.approx(sample_of(clean).coverage.tissue, rel=0.06)
+
+
+@pytest.mark.parametrize("pen", ["purple", "black"])
+@pytest.mark.parametrize("shape", ["core", "fat", "smear"])
+def test_a_broad_pen_mark_does_not_make_strands_of_a_sparse_section(all_tissue, shape, pen):
+    y, x = np.indices(all_tissue.shape[:2])
+    shown = {"core": abs(y - 100) < 10, "fat": (x % 60 < 4) | (y % 60 < 4), "smear": np.hypot(x % 50, y % 50) < 14}
+    clean = np.where((shown[shape] & (y < 300))[..., np.newaxis], all_tissue, np.uint8(LAB_A["glass"]))
+    marked = clean.copy()
+    marked[450:650, 50:650] = PENS[pen]
+    assert len(sample_of(marked).pixels) == pytest.approx(len(sample_of(clean).pixels), rel=0.1)
+
+
+def test_a_region_that_lies_on_a_faint_band_is_fitted_on(tmp_path):
+    rgb = np.tile(scan(generate_section((600, 600), seed=5, tissue_share=1), LAB_A), (3, 3, 1))
+    rgb[876:925] = to_levels(0.92 * rgb[876:925] + 0.08 * np.array([200, 70, 150]))
+    outline = {"type": "Polygon", "coordinates": [[[600, 885], [700, 885], [700, 915], [600, 915], [600, 885]]]}
+    (tmp_path / "box.geojson").write_text(json.dumps({"type": "Feature", "geometry": outline, "properties": {}}))
+    with open_slide(rgb) as slide:
+        sample = sample_slide(slide, 1, RegionChoice.create(tmp_path / "box.geojson", (), ()).for_slide(slide))
+    assert len(sample.pixels) > 1000
