@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from stainsvc.evaluation.subjects import Subject
 from stainsvc.methods.model import Model
 from stainsvc.methods.registry import METHODS, split_options
 from stainsvc.methods.template import Template
-from stainsvc.pipeline.job import Job
+from stainsvc.pipeline.job import Job, choose_method
 from stainsvc.slides.geometry import ceil_div
 from stainsvc.slides.sample import Sample, sample_slide
 from stainsvc.slides.slide import open_slide
@@ -42,10 +42,10 @@ class Candidate:
             return {
                 case: Job.create(self.method, self.template, self.options, settings, self.model(case)) for case in cases
             }
-        job = Job.create(self.method, self.template, self.options, settings, self.model)
-        if self.template or self.model or not job.normalizer.uses_template:
-            return dict.fromkeys(cases, job)
-        return {case: replace(job, template=looks.without(case) or job.template) for case in cases}
+        has_goal = self.template or self.model
+        if has_goal or not choose_method(self.method, self.options, None, has_template=False)[1].uses_template:
+            return dict.fromkeys(cases, Job.create(self.method, self.template, self.options, settings, self.model))
+        return {case: Job.create(self.method, looks.without(case), self.options, settings) for case in cases}
 
 
 class TargetLooks:

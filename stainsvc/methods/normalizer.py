@@ -52,6 +52,9 @@ class Method(Record):
 class Normalizer(Method):
     """A method that takes each slide to a template."""
 
+    def check_template(self, template: Template) -> None:
+        """Raise UsageError if no slide can be taken to it. That is then said once, before any is read."""
+
     @abstractmethod
     def fit(self, sample: Sample, template: Template) -> Transform:
         """The one transform for the whole slide. The same arguments must give the same result."""

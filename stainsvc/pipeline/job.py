@@ -14,7 +14,7 @@ from stainsvc.base.records import Record
 from stainsvc.color.profiles import srgb_profile
 from stainsvc.color.transform import Transform
 from stainsvc.methods.model import Model, resolve_model
-from stainsvc.methods.normalizer import Method, ModelNormalizer
+from stainsvc.methods.normalizer import Method, ModelNormalizer, Normalizer
 from stainsvc.methods.registry import find_method, make_normalizer
 from stainsvc.methods.template import Template, resolve_template
 from stainsvc.methods.tiling import TileTransform
@@ -83,6 +83,8 @@ class Job:
         implied = _method_of(trained) if trained else None
         name, normalizer = choose_method(method, options, implied, has_template=template is not None)
         look = trained.target.template if trained else resolve_template(template)
+        if isinstance(normalizer, Normalizer):
+            normalizer.check_template(look)
         return cls(name, normalizer, look, Settings.from_options("normalize", settings), trained, regions=regions)
 
     def open(self, source: SlideLike) -> Slide:

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import stainsvc
-from stainsvc.base.errors import PluginError
+from stainsvc.base.errors import PluginError, UsageError
 from tests.other_libraries import normalize_with
 from tests.scans import LAB_A, LAB_B, TEXTBOOK, difference, jpeg, normalize_picture, real, scan
 
@@ -80,5 +80,5 @@ def test_a_slide_or_a_template_without_its_image_is_refused(slide, patches, temp
     with pytest.raises(PluginError, match=r"slide\.svs: torchstain fits each patch alone"):
         stainsvc.fit(slide, "replica", template)
     for other in (None, stainsvc.Template.create(patches[:2])):
-        with pytest.raises(PluginError, match="template that was made from one plain image"):
-            stainsvc.fit(patches[0], "replica", other)
+        with pytest.raises(UsageError, match=r"^A replica needs a template that was made from one plain image"):
+            stainsvc.fit("never opened.png", "replica", other)

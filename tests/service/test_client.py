@@ -43,6 +43,7 @@ def test_it_pages_and_raises_the_servers_errors(site):
             (errors.ConflictError, lambda: client.release(made[0].id)),
             (errors.OutsideRootsError, lambda: client.submit(site.folder / "a.svs")),
             (errors.UsageError, lambda: client.submit("slides/a.svs", method="nope")),
+            (errors.UsageError, lambda: client.submit("slides/a.svs", method="replica")),
             (errors.StainsvcError, lambda: client.submit("slides/\udcff.svs")),
             (TimeoutError, lambda: client.wait(made[0].id, timeout=0)),
         ]:

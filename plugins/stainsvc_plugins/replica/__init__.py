@@ -33,6 +33,9 @@ class Replica(Normalizer):
     )
     algorithm: Literal["macenko", "reinhard"] = Field("macenko", description="Which of its normalizers.")
 
+    def check_template(self, template: Template) -> None:
+        _measure_reference(self, template)
+
     def fit(self, sample: Sample, template: Template) -> ColorMap:
         if sample.picture is None:
             raise UsageError(

@@ -8,7 +8,8 @@ from stainsvc.catalog import models, promotions, templates
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.models import Pair, StoredModel
 from stainsvc.catalog.templates import StoredTemplate
-from stainsvc.methods.template import Template
+from stainsvc.methods.normalizer import Normalizer
+from stainsvc.methods.template import Template, resolve_template
 from stainsvc.pipeline.job import choose_method
 from stainsvc.service.context import Service
 from stainsvc.service.model_shelf import pin_file
@@ -21,6 +22,8 @@ def freeze(service: Service, order: Order, output: Path, actor: str, *, lab: str
     model = _pin_model(service, order, lab, actor)
     implied = model.method if model else None
     name, method = choose_method(order.method, order.options, implied, has_template=bool(order.template))
+    if isinstance(method, Normalizer) and not order.template:
+        method.check_template(resolve_template(None))
     template = _pin_template(service, order.template, actor) if order.template else None
     pinned = {"method": name, "template": template and template.reference, "model": model and model.reference}
     pinned["regions"] = _pin_regions(service, order)
