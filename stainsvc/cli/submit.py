@@ -101,8 +101,11 @@ def _slides_in(inputs: list[Path], skip: Path) -> list[Path]:
 
 
 def _is_result(path: Path) -> bool:
+    from stainsvc.outputs.formats import WRITERS
     from stainsvc.service.jobs.results import provenance_of
 
+    if not any(path.name.endswith(writer.suffix) for writer in WRITERS.values()):  # so a scanner's file is not opened
+        return False
     try:
         return provenance_of(path) is not None
     except OSError:  # its job will say why
