@@ -94,7 +94,7 @@ def methods(picture, folder, repeats):
 def replicas(picture, folder, repeats):
     patches = crops(picture, folder / "1000-patches", 1000, 256, ".png")
     with serving() as (site, _):
-        Template.create([patches / "0.png"]).save(template := site.slides / "reference.template")
+        Template.create([patches / "0.png"], force=True).save(template := site.slides / "reference.template")
         contenders = interfaces(site, patches, method="replica", template=template)
         for library, algorithm in product(LIBRARIES, ("macenko", "reinhard")):
             choice = f"--template={template}", f"--set=library={library}", f"--set=algorithm={algorithm}"
