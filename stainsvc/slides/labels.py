@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import Floats, Mask, Triple
 from stainsvc.color.tissue import chroma, is_brown
 from stainsvc.slides.blocks import Blocks, find_blocks, stained_points
-from stainsvc.slides.outliers import grow_tissue, may_be_dab
+from stainsvc.slides.outliers import grow_tissue, looks_like_he, may_be_dab
 from stainsvc.slides.points import Points, count_points
 from stainsvc.slides.strokes import BOLD, FAINT, band_boldness, strand_boldness
 
@@ -101,6 +101,8 @@ def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
     grey = _grey_debris(blocks, smooth)
     foreign = green_ink | wash | blocks.extensive(grey)
     doubted = boldness[:, np.newaxis] > _DOUBTED_FROM
+    if doubted.any() and _is_immunostain(blocks):  # whose few positive or negative cells often lie in bands
+        doubted[:] = False
     clear, rarity = grow_tissue(blocks, foreign | (boldness >= BOLD), ~grey, doubted)
     tissue = count_points(clear) > 0
 
@@ -117,8 +119,12 @@ def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
     ).astype(np.uint8)
     speck = ((rarity > _SCARCE) | ~clear) & tissue[:, np.newaxis]
     doubted &= tissue[:, np.newaxis] & ~ink[:, np.newaxis]
-    doubted[doubted] = ~is_brown(blocks.density[:, doubted].T)  # a few such points may be all of a slide's DAB
     return np.where(speck, np.uint8(Label.LEFT_OUT), np.where(doubted, np.uint8(Label.DOUBTED), labels[:, np.newaxis]))
+
+
+def _is_immunostain(blocks: Blocks) -> bool:
+    everywhere = np.ones(len(blocks.stained), bool)
+    return not looks_like_he(blocks, everywhere) and bool(is_brown(np.moveaxis(blocks.density, 0, -1)).any())
 
 
 def _smooth(blocks: Blocks) -> Mask:
