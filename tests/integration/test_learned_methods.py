@@ -44,7 +44,7 @@ def labs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def mixture(labs):
-    return cache(lambda method: trained(labs, method=method, steps=600))  # as `quick` has; fewer leave it to the seed
+    return cache(lambda method, seed=0: trained(labs, method=method, steps=600, seed=seed))  # as `quick` has
 
 
 def test_staingans_resnet_learns_a_colour_change_from_scratch(tmp_path):
@@ -66,7 +66,9 @@ def test_quick_staingan_gains_on_the_transport_map_that_it_starts_from(tmp_path)
 @pytest.mark.parametrize("method", MIXTURES)
 def test_a_mixture_learns_a_change_that_only_nuclei_have(labs, mixture, method):
     others = None, trained(labs, method=method, **UNTRAINED)
-    assert error_of(mixture(method), brown_nuclei) < 0.5 * min(error_of(each, brown_nuclei) for each in others)
+    models = mixture(method), mixture(method, 1), mixture(method, 2)  # resflow's error differs twofold between seeds
+    typical = sorted(error_of(model, brown_nuclei) for model in models)[1]
+    assert typical < 0.5 * min(error_of(each, brown_nuclei) for each in others)
     assert with_gate(mixture(method), labs[0].only(labs[0].members[:1]), CPU).passes_gate
 
 
