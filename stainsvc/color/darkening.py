@@ -12,12 +12,22 @@ from stainsvc.base.arrays import Floats, Triple, mix
 from stainsvc.color.colormap import ColorMap
 from stainsvc.color.density import from_density
 from stainsvc.color.lab import to_lab
+from stainsvc.color.stains import unmixing
 
 _STEPS = 24  # concentrations of each stain
 _AMOUNTS = np.indices((_STEPS, _STEPS)).reshape(2, -1).T * (2.5 / (_STEPS - 1))  # up to the densest nuclei
 _SHARE_STEP = 0.1
 _SHARES = [_SHARE_STEP * step for step in range(10, -1, -1)]
 _UNSEEN = 0.25  # levels
+
+
+def shortfall(real: Floats, source: Floats, wanted: Floats, residual_gain: float) -> Floats:
+    """What to add to the `wanted` stains for more of either `real` stain to let through no more light of any colour."""
+    lacking: Floats = np.zeros_like(wanted)
+    for amounts in (real @ unmixing(source), np.diag((real * source).sum(axis=1))):  # in a mixture, and alone
+        restained = amounts @ wanted + residual_gain * (real - amounts @ source)
+        lacking = np.maximum(lacking, -restained / np.maximum(amounts.diagonal(), 0.1)[:, np.newaxis])
+    return lacking
 
 
 def boldest_share(build: Callable[[float], ColorMap], glass: Triple, stain_matrices: Sequence[Floats]) -> float:

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from stainsvc.base.arrays import Floats, as_triple
-from stainsvc.color.darkening import boldest_share
+from stainsvc.color.darkening import boldest_share, shortfall
 from stainsvc.color.quantiles import percentile
 from stainsvc.color.staining import Staining, measure_staining
-from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit, unmixing
+from stainsvc.color.stains import angle_between, concentrations, spread_apart, unit
 from stainsvc.color.tissue import Stain, TissueColors
 from stainsvc.color.transfer import StainTransfer
 from stainsvc.methods.normalizer import DabKeeping
@@ -46,12 +46,12 @@ class Restaining(DabKeeping):
         wanted = target.stains * gains[:, np.newaxis]
         if keep_dab:  # in another hue, a scoring program would read another amount of it
             wanted[1] = source.stains[1]
-        shortfall = _shortfall(sample.textbook_stains, source.stains, wanted, residual_gain)
+        lacking = shortfall(sample.textbook_stains, source.stains, wanted, residual_gain)
         if keep_dab:
-            shortfall[1] = 0
+            lacking[1] = 0
 
         def transfer(share: float) -> StainTransfer:
-            stains = wanted + (1 - share) * shortfall
+            stains = wanted + (1 - share) * lacking
             return StainTransfer(
                 source_glass=sample.glass,
                 target_glass=template.glass,
@@ -83,15 +83,6 @@ def _headroom(gains: Floats, source: Floats, target: Floats, sample: Sample, tem
     return float(
         _DARKEST * percentile(template.density[:4096].sum(axis=1), 50) / np.maximum(percentile(restained, 50), 1e-3)
     )
-
-
-def _shortfall(real: Floats, source: Floats, wanted: Floats, residual_gain: float) -> Floats:
-    """What to add to the `wanted` stains for more of either `real` stain to let through no more light of any colour."""
-    shortfall: Floats = np.zeros_like(wanted)
-    for amounts in (real @ unmixing(source), np.diag((real * source).sum(axis=1))):  # in a mixture, and alone
-        restained = amounts @ wanted + residual_gain * (real - amounts @ source)
-        shortfall = np.maximum(shortfall, -restained / np.maximum(amounts.diagonal(), 0.1)[:, np.newaxis])
-    return shortfall
 
 
 @lru_cache(maxsize=256)  # the augmenter `labs` goes through many
