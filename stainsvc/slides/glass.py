@@ -1,5 +1,9 @@
-"""Finding the colour of bare glass, which is the light that every stain is measured against."""
+"""Finding the colour of bare glass, which is the light that every stain is measured against.
 
+Weak evidence counts by degrees, so that a pen stroke, which hides some of it, cannot tip the colour.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +19,17 @@ _FLAT = 8  # the most detail, in levels, that sensor noise and compression leave
 GAP_TINT = 0.06  # up to which even a small gap in tissue counts as glass
 _SAME_HUE = 0.03  # in the ratios of red and blue to green
 BAND = 6  # levels either side of the commonest brightness
+_HALO = 3 * BAND  # levels by which sharpening may outshine glass
+_FAR_BRIGHTER = 50  # levels beyond halos, at which what looked like glass counts for nothing
 _SATURATED = 253
 USUAL_GLASS = 240.0
+_LEVELS, _NEARBY = np.arange(256.0), np.bartlett(2 * BAND + 1)
 
 
 class Glass(NamedTuple):
     color: Triple
     points: Mask
-    """Those that show it. With none, the colour is assumed neutral."""
+    """Those that show it. With none, the colour is a guess: neutral, or drawn toward the little that shows."""
     doubtful: Triple | None
     """An even pink that was taken for stain, but may be tinted glass."""
 
@@ -32,23 +39,35 @@ def find_glass(points: Points) -> Glass:
     flat = points.scanned & (points.coarse <= _FLAT) & (darkest >= _DARKEST_GLASS)
     is_open = count_points(flat) > 0.9 * flat.shape[-1]
     is_open[is_open] = np.ptp(darkest[is_open], axis=-1) <= 4 * BAND
-    tinted, doubtful = _tinted_glass(points, flat, is_open, darkest)
-    candidates = tinted | (flat & has_tint_up_to(GAP_TINT, brightest, darkest))
+    gaps = flat & has_tint_up_to(GAP_TINT, brightest, darkest)
 
-    white = candidates & (darkest >= _SATURATED)
-    fill = _white_fill(points, white, candidates & is_open[..., np.newaxis], darkest) | _white_rim(white, candidates)
-    candidates &= ~fill
-    lit = points.scanned & ~fill
-    if np.count_nonzero(candidates) >= _fewest(lit):
-        level = _brightest_peak(darkest[candidates])
-        brighter = lit & ~candidates & (darkest > max(level, int((darkest * tinted).max())) + 3 * BAND)
-        # Nothing is brighter than glass; if much is, this is pale tissue.
-        if np.count_nonzero(brighter) < 0.25 * np.count_nonzero(candidates):
-            shown = candidates & (np.abs(darkest.astype(np.int16) - level) <= BAND)
-            color = np.array([points.rgb[..., channel][shown].mean() for channel in range(3)])
-            return Glass(as_triple(color.round(1)), shown, doubtful)
-    assumed = max(USUAL_GLASS, float(np.percentile(brightest[lit], 99.5).round(1))) if lit.any() else USUAL_GLASS
-    return Glass((assumed, assumed, assumed), np.zeros_like(lit), doubtful)
+    def estimate(tinted: Mask) -> tuple[Floats, Mask]:
+        candidates, lit, none = tinted | gaps, points.scanned, np.zeros_like(gaps)
+        if (white := candidates & (darkest >= _SATURATED)).any():
+            grey = candidates & ~white & is_open[..., np.newaxis]
+            lit = lit & ~(_white_fill(points, white, grey, brightest, darkest) | _white_rim(white, candidates))
+            candidates &= lit
+        if not candidates.any():
+            return _assumed(brightest[lit]), none
+        levels = darkest[candidates]
+        weights = _brightest_peak(levels)
+        color, level = weights @ unpacked(points.words[candidates])[:, :3], float(weights @ levels)
+        # Nothing outshines glass but halos; the further that many points do, the likelier this is pale tissue.
+        limit, many = max(level, float((darkest * tinted).max())) + _HALO, len(levels) // 4 + 1
+        above = np.sort(darkest[lit & ~candidates & (darkest > int(limit))] - limit)[::-1]
+        excess, plenty = above[many : 2 * many].sum() / many, len(levels) / _fewest(lit)
+        if plenty >= 1 and not excess:
+            return color, candidates & (np.abs(darkest.astype(np.int16) - round(level)) <= BAND)
+        trust = min(_degree(plenty, 0.1, 0.4), max(1 - excess / _FAR_BRIGHTER, 0))
+        return trust * color + (1 - trust) * _assumed(brightest[lit]), none
+
+    tinted, belief, doubtful = _tinted_glass(points, flat, is_open, darkest)
+    color, shown = estimate(tinted)
+    if 0 < belief < 1:
+        color = belief * color + (1 - belief) * estimate(np.zeros_like(tinted))[0]
+    if shown.any() and abs(points.rgb[..., color.argmin()][shown].mean() - color.min()) > BAND / 3:
+        shown[:] = False  # the colour is a blend that they do not show, and they would come out tinted
+    return Glass(as_triple(color.round(1)), shown, doubtful)
 
 
 def tint(color: Triple | Floats) -> float:
@@ -61,17 +80,35 @@ def has_tint_up_to(most: float, brightest: Pixels, darkest: Pixels) -> Mask:
     return brightest - darkest <= np.float32(most) * brightest
 
 
-def _brightest_peak(levels: Pixels) -> int:
-    """The brightest level around which a fair share of the values gather."""
-    crowd = np.convolve(np.bincount(levels, minlength=256), np.bartlett(2 * BAND + 1), mode="same")
-    level = int(np.flatnonzero(crowd >= 0.2 * crowd.max())[-1])
-    while crowd[level - 1] > crowd[level]:
-        level -= 1
-    return level
+def _degree(value: float, none: float, full: float) -> float:
+    """From 0 at `none` to 1 at `full`, in equal steps for equal ratios."""
+    return min(max(math.log(value / none + 1e-9, full / none), 0), 1)
 
 
-def _tinted_glass(points: Points, flat: Mask, is_open: Mask, darkest: Pixels) -> tuple[Mask, Triple | None]:
-    """Those of the `flat` points that are glass with a colour cast; or none, and the colour that may be.
+def _assumed(brightest: Pixels) -> Floats:
+    """Neutral, at the 99.5th percentile if that is bright. A mean around it does not step by whole levels."""
+    top = np.sort(brightest, kind="stable")[int(0.9925 * len(brightest)) : int(0.9975 * len(brightest)) + 1]
+    return np.full(3, max(USUAL_GLASS, top.mean() if len(top) else 0))
+
+
+def _brightest_peak(levels: Pixels) -> Floats:
+    """Weights, adding up to 1, for the values around the brightest level at which a fair share of them gather."""
+    counts = np.bincount(levels, minlength=256).astype(float)
+    crowd = np.convolve(counts, _NEARBY, "same") + 1e-9
+    uphill = np.convolve(counts * _LEVELS, _NEARBY, "same") / crowd
+    for _ in range(4):  # 16 steps of mean shift
+        uphill = np.interp(uphill, _LEVELS, uphill)
+    # From white down, a peak starts to count at 14% of the highest, and at 28% leaves nothing to darker ones.
+    reached = np.interp(np.maximum.accumulate(crowd[::-1])[::-1] / crowd.max(), (0.14, 0.28), (0, 1))
+    reached[:-1] -= reached[1:]
+    starts = reached.nonzero()[0]
+    windows = np.interp(np.abs(_LEVELS - uphill[starts, np.newaxis]), (BAND, BAND + 1), (1, 0))
+    weights: Floats = (reached[starts] / (windows @ counts)) @ windows
+    return weights.take(levels)
+
+
+def _tinted_glass(points: Points, flat: Mask, is_open: Mask, darkest: Pixels) -> tuple[Mask, float, Triple | None]:
+    """Those of the `flat` points that are glass with a colour cast, how surely from 0 to 1, and a pink in doubt.
 
     Uneven light changes the brightness of glass but not its hue, whereas pale tissue shades from hue to hue.
     """
@@ -79,45 +116,49 @@ def _tinted_glass(points: Points, flat: Mask, is_open: Mask, darkest: Pixels) ->
     flat = flat & (darkest < _SATURATED) if is_wide else flat  # white may be fill
     none, colors = np.zeros_like(flat), unpacked(points.words[flat])
     if len(colors) < _fewest(points.scanned):
-        return none, None
+        return none, 0, None
     few = colors[:: 1 + len(colors) // 4000, :3]
-    # Lightness goes by green, which every stain absorbs.
-    color = few[np.abs(few[:, 1].astype(np.int16) - _brightest_peak(few[:, 1])) <= BAND].mean(axis=0)
+    # Lightness goes by green, which every stain absorbs, unless the rest is darker, as in green ink.
+    color = _brightest_peak(np.minimum(few[:, 1], few[:, 0] // 2 + few[:, 2] // 2)) @ few
     if tint(color) < GAP_TINT / 2:
-        return none, None
+        return none, 0, None
     red, blue = (colors[:, channel] * np.float32(color[1] / color[channel]) / colors[:, 1] for channel in (0, 2))
     distance = np.maximum(np.abs(red - 1), np.abs(blue - 1))
     glass = none.copy()
     glass[flat] = same = distance < _SAME_HUE
-    count = np.count_nonzero(same)
-    if count <= 0.6 * np.count_nonzero(distance < 3 * _SAME_HUE):
-        return none, None
-    is_mild = tint(color) <= STRONG_TINT
-    if is_wide and is_mild:
-        return glass, None
-    brighter = points.scanned & (points.rgb[..., 1] > np.percentile(colors[same, 1], 99) + 2 * BAND)
-    if np.count_nonzero(brighter) >= 0.02 * count:
-        return none, None
-    # An even pink between cells is more likely to be cytoplasm or fluid.
-    in_the_open = np.count_nonzero(glass[is_open]) / count
-    if color.argmin() == 1 and not (in_the_open > 0.5 if is_mild else is_wide and in_the_open > 0.7):
-        return none, as_triple(color.round()) if tint(color) > GAP_TINT else None
-    return glass, None
+    count, similar = int(np.count_nonzero(same)), int(np.count_nonzero(distance < 3 * _SAME_HUE))
+    belief = _degree(count / max(similar, 1), 0.5, 0.65)
+    is_mild, doubtful = tint(color) <= STRONG_TINT, None
+    if belief and not (is_wide and is_mild):
+        top = int(np.sort(darkest[glass], kind="stable")[int(0.99 * count)])
+        belief *= _degree(np.count_nonzero(points.scanned & (darkest > top + 2 * BAND)) / count, 0.08, 0.02)
+        if color.argmin() == 1:  # an even pink between cells, or in a small pool, may be cytoplasm or fluid
+            in_the_open = np.count_nonzero(glass[is_open])
+            extent = _degree(in_the_open / np.count_nonzero(points.scanned), 0.01, 0.03)
+            openness = min(_degree(in_the_open / count, 0.2, 0.5), extent)
+            openness = openness if is_mild else float(is_wide and in_the_open > 0.7 * count)
+            if belief > 0.7 and belief * openness < 0.9 and tint(color) > GAP_TINT:
+                doubtful = as_triple(color.round())
+            belief *= openness
+    return glass if belief else none, belief, doubtful
 
 
 def _fewest(among: Mask) -> float:
     return max(16, 0.001 * np.count_nonzero(among))
 
 
-def _white_fill(points: Points, white: Mask, open_glass: Mask, darkest: Pixels) -> Mask:
-    """Pure white that a scanner wrote where it did not scan: it lies beside greyer glass, away from tissue."""
-    grey = open_glass & (darkest < _SATURATED - BAND)
-    if np.count_nonzero(grey) >= 0.005 * np.count_nonzero(points.scanned) > 0 and white.any():
-        level = _brightest_peak(darkest[grey])
+def _white_fill(points: Points, white: Mask, grey: Mask, brightest: Pixels, darkest: Pixels) -> Mask:
+    """Pure white that a scanner wrote where it did not scan: it lies beside open `grey` glass, away from tissue."""
+    levels, enough = darkest[grey], 0.005 * np.count_nonzero(points.scanned)
+    if len(levels) >= enough:
+        weights = _brightest_peak(levels)
+        level, top = round(float(weights @ levels)), round(float(weights @ brightest[grey]))
         by_tissue = (count_points(points.scanned & (darkest < 0.8 * level)) >= 8)[..., np.newaxis]
-        like_grey = points.scanned & (np.abs(darkest.astype(np.int16) - level) <= BAND // 2)
-        if np.count_nonzero(white & by_tissue) <= np.count_nonzero(like_grey & by_tissue):
-            return points.scanned & (darkest > level + BAND)
+        # Pale ink on white glass is grey too, but no gap in the tissue has its colour.
+        like_grey = points.scanned & (np.abs(darkest.astype(np.int16) - level) <= BAND // 2) & (brightest <= top + BAND)
+        is_greyer = np.count_nonzero((levels >= level - BAND) & (levels < _SATURATED - BAND)) >= enough
+        if is_greyer and np.count_nonzero(white & by_tissue) <= np.count_nonzero(like_grey & by_tissue):
+            return points.scanned & (darkest > min(level + BAND, 254))
     return np.zeros_like(white)
 
 
