@@ -18,7 +18,7 @@ _STEPS = 24  # concentrations of each stain
 _AMOUNTS = np.indices((_STEPS, _STEPS)).reshape(2, -1).T * (2.5 / (_STEPS - 1))  # up to the densest nuclei
 _SHARE_STEP = 0.1
 _SHARES = [_SHARE_STEP * step for step in range(10, -1, -1)]
-_UNSEEN = 0.25  # levels
+_UNSEEN = 0.25, 0.1  # levels, at shares of 0 and 1; were they equal, a change that hardly helps would be all or nothing
 
 
 def shortfall(real: Floats, source: Floats, wanted: Floats, residual_gain: float) -> Floats:
@@ -37,8 +37,8 @@ def boldest_share(build: Callable[[float], ColorMap], glass: Triple, stain_matri
     """
     excess: list[float] = []
     for share in _SHARES:
-        candidate = build(share)
-        excess.append(max(lightening(candidate, glass, stains) for stains in stain_matrices) - _UNSEEN)
+        candidate, unseen = build(share), float(np.interp(share, (0, 1), _UNSEEN))
+        excess.append(max(lightening(candidate, glass, stains) for stains in stain_matrices) - unseen)
         if excess[-1] <= 0:
             room = 0 if len(excess) == 1 else excess[-1] / (excess[-1] - excess[-2])
             return share + _SHARE_STEP * room**2  # squared, to leave a margin for the mixtures between those tried

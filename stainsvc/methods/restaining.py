@@ -17,6 +17,7 @@ from stainsvc.methods.normalizer import DabKeeping
 from stainsvc.methods.template import Template
 from stainsvc.slides.sample import Sample
 
+_MOST_PARTING = 2  # times their angle; pulling two similar stains further apart amplifies any stray hue
 _DARKEST = 1.75  # times the template's median OD; the densest lymph nodes come near it
 
 
@@ -36,8 +37,7 @@ class Restaining(DabKeeping):
     def fit(self, sample: Sample, template: Template) -> StainTransfer:
         keep_dab = self.keeps_dab(template)
         target = _measure_template(self, template)
-        # Pulling two similar stains far apart amplifies noise in hue, just as a gain does in intensity.
-        source = self._measure(sample, template, target.stains, angle_between(*target.stains) / self.max_gain)
+        source = self._measure(sample, template, target.stains, angle_between(*target.stains) / _MOST_PARTING)
         gains = source.gains_to(target)
         if template.stain is Stain.HE:
             gains *= min(1, _headroom(gains, source.stains, target.stains, sample, template))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Triple
+from stainsvc.color.tissue import shows_eosin, without_palest
 from stainsvc.slides.points import BLOCK_SIDE, Points, count_points
 
 STAINED = 0.12
@@ -42,6 +43,15 @@ class Blocks:
         return self.mean(self.density).T
 
     @cached_property
+    def detail(self) -> Floats:
+        """(B,) mean `coarse`."""
+        return self.mean(self.coarse)
+
+    @cached_property
+    def is_he(self) -> bool:
+        return self.looks_like_he(np.ones(len(self.stained), bool))
+
+    @cached_property
     def _counts(self) -> Floats:
         return count_points(self.stained).astype(np.float32)
 
@@ -61,6 +71,14 @@ class Blocks:
             return count_points(values & self.stained) / self._counts
         mean: Floats = np.einsum("...ij,ij->...i", values, self.stained, dtype=np.float32) / self._counts
         return mean
+
+    def looks_like_he(self, among: Mask) -> bool:
+        """Whether these blocks absorb green most, and not just because their hematoxylin is purple."""
+        if np.mean(self.color[among].argmax(axis=1) == 1) <= 0.5:
+            return False
+        points = np.flatnonzero(self.stained & among[:, np.newaxis])
+        density = self.density.reshape(3, -1).take(points[:: 1 + len(points) // 2000], axis=1).T
+        return shows_eosin(without_palest(density))
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """The largest of (..., B) values among each block and its eight neighbours."""

@@ -19,8 +19,8 @@ _FLAT = 8  # the most detail, in levels, that sensor noise and compression leave
 GAP_TINT = 0.06  # up to which even a small gap in tissue counts as glass
 _SAME_HUE = 0.03  # in the ratios of red and blue to green
 BAND = 6  # levels either side of the commonest brightness
-_HALO = 3 * BAND  # levels by which sharpening may outshine glass
-_FAR_BRIGHTER = 50  # levels beyond halos, at which what looked like glass counts for nothing
+_HALO = 0.4  # of the detail at a point, by which sharpening may make it outshine glass
+_FAR_BRIGHTER = 20  # levels beyond halos, at which what looked like glass counts for nothing
 _SATURATED = 253
 USUAL_GLASS = 240.0
 _LEVELS, _NEARBY = np.arange(256.0), np.bartlett(2 * BAND + 1)
@@ -41,30 +41,11 @@ def find_glass(points: Points) -> Glass:
     is_open[is_open] = np.ptp(darkest[is_open], axis=-1) <= 4 * BAND
     gaps = flat & has_tint_up_to(GAP_TINT, brightest, darkest)
 
-    def estimate(tinted: Mask) -> tuple[Floats, Mask]:
-        candidates, lit, none = tinted | gaps, points.scanned, np.zeros_like(gaps)
-        if (white := candidates & (darkest >= _SATURATED)).any():
-            grey = candidates & ~white & is_open[..., np.newaxis]
-            lit = lit & ~(_white_fill(points, white, grey, brightest, darkest) | _white_rim(white, candidates))
-            candidates &= lit
-        if not candidates.any():
-            return _assumed(brightest[lit]), none
-        levels = darkest[candidates]
-        weights = _brightest_peak(levels)
-        color, level = weights @ unpacked(points.words[candidates])[:, :3], float(weights @ levels)
-        # Nothing outshines glass but halos; the further that many points do, the likelier this is pale tissue.
-        limit, many = max(level, float((darkest * tinted).max())) + _HALO, len(levels) // 4 + 1
-        above = np.sort(darkest[lit & ~candidates & (darkest > int(limit))] - limit)[::-1]
-        excess, plenty = above[many : 2 * many].sum() / many, len(levels) / _fewest(lit)
-        if plenty >= 1 and not excess:
-            return color, candidates & (np.abs(darkest.astype(np.int16) - round(level)) <= BAND)
-        trust = min(_degree(plenty, 0.1, 0.4), max(1 - excess / _FAR_BRIGHTER, 0))
-        return trust * color + (1 - trust) * _assumed(brightest[lit]), none
-
     tinted, belief, doubtful = _tinted_glass(points, flat, is_open, darkest)
-    color, shown = estimate(tinted)
+    color, shown = _estimate(points, gaps, tinted, is_open, brightest, darkest)
     if 0 < belief < 1:
-        color = belief * color + (1 - belief) * estimate(np.zeros_like(tinted))[0]
+        untinted, _ = _estimate(points, gaps, np.zeros_like(tinted), is_open, brightest, darkest)
+        color = belief * color + (1 - belief) * untinted
     if shown.any() and abs(points.rgb[..., color.argmin()][shown].mean() - color.min()) > BAND / 3:
         shown[:] = False  # the colour is a blend that they do not show, and they would come out tinted
     return Glass(as_triple(color.round(1)), shown, doubtful)
@@ -78,6 +59,31 @@ def tint(color: Triple | Floats) -> float:
 def has_tint_up_to(most: float, brightest: Pixels, darkest: Pixels) -> Mask:
     """For many pixels at once, from the levels of their brightest and darkest channels."""
     return brightest - darkest <= np.float32(most) * brightest
+
+
+def _estimate(
+    points: Points, gaps: Mask, tinted: Mask, is_open: Mask, brightest: Pixels, darkest: Pixels
+) -> tuple[Floats, Mask]:
+    """The colour of the glass among neutral `gaps` and `tinted` points, and the points that surely show it."""
+    candidates, lit, none = tinted | gaps, points.scanned, np.zeros_like(gaps)
+    if (white := candidates & (darkest >= _SATURATED)).any():
+        grey = candidates & ~white & is_open[..., np.newaxis]
+        lit = lit & ~(_white_fill(points, white, grey, brightest, darkest) | _white_rim(white, candidates))
+        candidates &= lit
+    if not candidates.any():
+        return _assumed(brightest[lit]), none
+    levels = darkest[candidates]
+    weights = _brightest_peak(levels)
+    color, level = weights @ unpacked(points.words[candidates])[:, :3], float(weights @ levels)
+    # Nothing outshines glass but the halos that sharpening puts on edges; if much does, this is pale tissue.
+    limit, many = max(level, float((darkest * tinted).max())) + BAND, len(levels) // 4 + 1
+    brighter = lit & ~candidates & (darkest > int(limit))
+    above = np.sort(darkest[brighter] - limit - _HALO * points.coarse[brighter])[::-1]
+    excess, plenty = above[many : 2 * many].clip(0).sum() / many, len(levels) / _fewest(lit)
+    if plenty >= 1 and not excess:
+        return color, candidates & (np.abs(darkest.astype(np.int16) - round(level)) <= BAND)
+    trust = min(_degree(plenty, 0.1, 0.4), max(1 - excess / _FAR_BRIGHTER, 0))
+    return trust * color + (1 - trust) * _assumed(brightest[lit]), none
 
 
 def _degree(value: float, none: float, full: float) -> float:

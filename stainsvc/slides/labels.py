@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import Floats, Mask, Triple
 from stainsvc.color.tissue import chroma, is_brown
 from stainsvc.slides.blocks import Blocks, find_blocks, stained_points
-from stainsvc.slides.outliers import grow_tissue, looks_like_he, may_be_dab
+from stainsvc.slides.outliers import grow_tissue, may_be_dab
 from stainsvc.slides.points import Points, count_points
 from stainsvc.slides.strokes import BOLD, FAINT, band_boldness, strand_boldness
 
@@ -57,6 +57,7 @@ _ALIEN = 16  # the rarity of a colour that the tissue all but lacks
 _DITHER = np.arange(64) * 39 % 64  # by the golden ratio, which spreads any first few evenly
 _DOUBTED_FROM = np.linspace(FAINT, 1, 64, endpoint=False)[_DITHER]  # a boldness
 _SCARCE = np.geomspace(1.5, 6, 64)[_DITHER]  # a rarity; one vessel's blood would sway a fit by whether ink hides it
+_STRICTER = 0.05  # a factor on that in a wholly doubted block, so that what remains of a band has common colours
 
 
 def label_points(points: Points, glass: Triple, bands: Floats | None = None) -> NDArray[np.uint8]:
@@ -95,7 +96,7 @@ def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
     red, green, blue = blocks.density
     green_ink = blocks.mean((green < 0.85 * np.minimum(red, blue)) & (np.maximum(red, blue) > _DENSE)) > 0.15
     smooth = _smooth(blocks)
-    soft = blocks.mean(blocks.fine) < _BLURRED * blocks.mean(blocks.coarse)
+    soft = blocks.mean(blocks.fine) < _BLURRED * blocks.detail
     wash = blocks.extensive(smooth | (soft & (np.mean(soft & ~smooth) < 0.1)))  # a thin stroke is all soft edge
     wash &= ~_smooth_tissue(blocks, wash)
     grey = _grey_debris(blocks, smooth)
@@ -118,13 +119,13 @@ def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
         Label.LEFT_OUT,
     ).astype(np.uint8)
     speck = ((rarity > _SCARCE) | ~clear) & tissue[:, np.newaxis]
+    doubted |= rarity > _SCARCE * _STRICTER ** doubted.mean(axis=-1, keepdims=True, dtype=np.float32)
     doubted &= tissue[:, np.newaxis] & ~ink[:, np.newaxis]
     return np.where(speck, np.uint8(Label.LEFT_OUT), np.where(doubted, np.uint8(Label.DOUBTED), labels[:, np.newaxis]))
 
 
 def _is_immunostain(blocks: Blocks) -> bool:
-    everywhere = np.ones(len(blocks.stained), bool)
-    return not looks_like_he(blocks, everywhere) and bool(is_brown(np.moveaxis(blocks.density, 0, -1)).any())
+    return not blocks.is_he and bool(is_brown(np.moveaxis(blocks.density, 0, -1)).any())
 
 
 def _smooth(blocks: Blocks) -> Mask:

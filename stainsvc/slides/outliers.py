@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import Floats, Mask
 from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import DAB, HEMATOXYLIN, unit
-from stainsvc.color.tissue import is_brown, shows_eosin, without_palest
+from stainsvc.color.tissue import is_brown
 from stainsvc.slides.blocks import STAINED, Blocks
 
-_PALE = 0.5  # OD; ink over tissue is never paler
+_PALE = 0.3  # OD; ink that is any paler, or far paler than the tissue, cannot sway a fit
 _BLACK = 2.1  # OD, in every channel
 _ACROSS_H_DAB = unit(np.cross(HEMATOXYLIN, DAB))
 _NUCLEAR_HUE = np.cos(np.radians(8))
@@ -18,7 +18,7 @@ _HUE_BINS = 40  # for each of red's and blue's share of the OD; about 2.5 degree
 _DENSITY_BINS = 16  # a factor of 1.35 each, from STAINED up
 _BINS = _HUE_BINS**2 * _DENSITY_BINS
 _INKED_SHARE = 0.2  # of all the points of a colour; much less, and a vessel would lead on into all the stroma
-_RARE_PERCENT = 5  # of the tissue's own points have a rarity above 1
+_RARE_PERCENT = 4  # of the tissue's own points, the pale ones aside, have a rarity above 1
 
 
 def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask) -> tuple[Mask, Floats]:
@@ -34,12 +34,13 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask) -> 
         return np.zeros_like(blocks.stained), rarity
     red, green, blue = blocks.density
     # Without eosin, brown is DAB: focal, and at times nearly black.
-    is_he = looks_like_he(blocks, candidates)
+    is_he = blocks.looks_like_he(candidates)
     excused = may_be_dab(blocks.color) & (not is_he)
     unlike_he = ((green < 0.9 * red) | (green < 1.15 * blue)) & is_he
     black = (blocks.density.min(axis=0) > _BLACK) & is_he
     dab = np.zeros_like(black) if is_he else excused[:, np.newaxis] | is_brown(np.moveaxis(blocks.density, 0, -1))
-    may_be_ink = (blocks.density.max(axis=0) > _PALE) & ~dab
+    pale = max(_PALE, 0.4 * float(percentile(blocks.color[tissue].max(axis=-1), 50)))
+    may_be_ink = (blocks.density.max(axis=0) > pale) & ~dab
     floor = np.sort(blocks.density, axis=-1)[..., 5] * ~excused  # each channel's lightest tenth
     bins = _color_bins(blocks.density)
     # A block counts once in each bin, so that a colour must be widespread, not just plentiful, to be usual.
@@ -51,34 +52,29 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask) -> 
     foreign = foreign | blocks.extensive(blocks.mean(black) > 0.25)
     for _ in range(2):  # the second time, against all that the first admitted
         tissue &= ~blocks.spread(foreign)
-        witnesses = trusted & tissue[:, np.newaxis]
-        if not witnesses.any():
+        witnesses = trusted & may_be_ink & tissue[:, np.newaxis]
+        if not tissue.any():
             break
         usual = _prevalence(ranked[once & tissue[:, np.newaxis]]).take(bins)
-        least_usual = percentile(usual[witnesses][::7], _RARE_PERCENT)
+        least_usual = percentile(usual[witnesses][::7], _RARE_PERCENT) if witnesses.any() else 0
         rarity = float(least_usual) / usual * may_be_ink
         is_rare = rarity > 1
         rare, strange = blocks.mean(is_rare), blocks.mean(is_rare & unlike_he)
         # Dense tissue, such as epidermis, has few light points too. Usual colours earn it more room.
         usual_floor = percentile(floor[:, tissue].T, 90)[:, np.newaxis]
         veiled = (floor > np.where(rare > 0.08, 1.2, 1.6) * (usual_floor + STAINED)).any(axis=0)
-        odd = blocks.extensive(veiled | (rare > 0.4) | (strange > 0.2))
+        # Ink dulls detail, so rich detail earns more room too.
+        richness = np.maximum(blocks.detail / max(float(percentile(blocks.detail[tissue], 50)), 1), 1)
+        odd = blocks.extensive(veiled | (rare > 0.4 * richness**2) | (strange > 0.2))
         if odd.any() and (tissue & ~odd).any():
             odd &= ~_crowded_nuclei(blocks, tissue & ~odd)
         foreign |= blocks.extensive(odd, 1 if is_windowed else _SHORTEST_FOLD) | (strange > 0.5)
         tissue = allowed & ~blocks.spread(foreign)
-    left_out = _followed(blocks, foreign, bins, spared=dab)
-    clear = (allowed & tissue.any())[:, np.newaxis] & ~blocks.near(left_out)
+    left_out = _followed(blocks, foreign, bins, spared=dab, bridges=blocks.mean(doubted) > 0.7)
+    # A stroke's ragged rim is left out with it, unless tissue lies beyond: there its colours give it away.
+    by_tissue = ~left_out & blocks.spread(tissue & ~blocks.spread(left_out))
+    clear = (allowed & tissue.any())[:, np.newaxis] & (by_tissue[:, np.newaxis] | ~blocks.near(left_out))
     return clear, np.where(black, np.inf, rarity)
-
-
-def looks_like_he(blocks: Blocks, among: Mask) -> bool:
-    """Whether these blocks absorb green most, and not just because their hematoxylin is purple."""
-    if np.mean(blocks.color[among].argmax(axis=1) == 1) <= 0.5:
-        return False
-    points = np.flatnonzero(blocks.stained & among[:, np.newaxis])
-    density = blocks.density.reshape(3, -1).take(points[:: 1 + len(points) // 2000], axis=1).T
-    return shows_eosin(without_palest(density))
 
 
 def _crowded_nuclei(blocks: Blocks, tissue: Mask) -> Mask:
@@ -90,13 +86,15 @@ def _crowded_nuclei(blocks: Blocks, tissue: Mask) -> Mask:
     nuclei = points[:, points[0] >= percentile(points[0], 98)].mean(axis=1)
     alike = unit(blocks.color) @ unit(nuclei) > _NUCLEAR_HUE
     darker = blocks.mean(blocks.density.sum(axis=0) > 1.35 * nuclei.sum()) > 0.1
-    detail = blocks.mean(blocks.coarse)
-    crowded: Mask = alike & ~darker & (detail > 0.6 * np.median(detail[tissue]))
+    crowded: Mask = alike & ~darker & (blocks.detail > 0.6 * np.median(blocks.detail[tissue]))
     return crowded
 
 
-def _followed(blocks: Blocks, marked: Mask, bins: NDArray[np.intp], spared: Mask) -> Mask:
-    """The `marked` blocks, and those joined to them whose colours are found mainly there: the rest of a stroke."""
+def _followed(blocks: Blocks, marked: Mask, bins: NDArray[np.intp], spared: Mask, bridges: Mask) -> Mask:
+    """The `marked` blocks, and those joined to them whose colours are found mainly there: the rest of a stroke.
+
+    It has other colours where it crosses a piece of tissue, so it may pass over `bridges`, which stay unmarked.
+    """
     if not marked.any() or marked.all():
         return marked
     overall = np.bincount(bins[blocks.stained], minlength=_BINS) + 3  # or a colour seen once would be all ink
@@ -105,7 +103,7 @@ def _followed(blocks: Blocks, marked: Mask, bins: NDArray[np.intp], spared: Mask
         inked = blocks.mean(share.astype(np.float32).take(bins) * ~spared)
         # A wide blurred area holds much of every colour, which singles out no block.
         alike = inked > _INKED_SHARE + percentile(inked[~marked], 50)
-        before, marked = marked, blocks.joined(marked, alike, steps=100)
+        before, marked = marked, blocks.joined(marked, alike | bridges, steps=100) & (marked | alike)
         if marked.all() or np.array_equal(marked, before):
             break
     return marked

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from stainsvc.base.arrays import Mask, Pixels, Triple, as_triple, over_glass, to_levels, unpacked
+from stainsvc.base.arrays import Mask, Packed, Pixels, Triple, as_triple, over_glass, to_levels, unpacked
 from stainsvc.base.errors import InputError
 from stainsvc.color.density import to_density
 from stainsvc.color.tissue import TissueColors, brown_share, interleave
@@ -19,6 +19,7 @@ from stainsvc.slides.pixel_size import PixelSize
 from stainsvc.slides.points import Points, count_points
 from stainsvc.slides.regions import Regions
 from stainsvc.slides.slide import Slide
+from stainsvc.slides.stand_ins import with_stand_ins
 from stainsvc.slides.survey import READ_WHOLE_BELOW, Survey, survey_slide
 
 MAX_PIXELS = 100_000
@@ -106,10 +107,10 @@ def sample_slide(slide: Slide, threads: int = 1, regions: Regions | None = None)
         cause = f"has next to no tissue in the regions of {regions.path}"
         raise InputError(slide.path, cause, "Check that they were drawn on this image, or draw larger ones.")
     return Sample(
-        pixels=_shuffled(points, tissue, MAX_PIXELS),
+        pixels=_shuffled(*with_stand_ins(points, labels), min(MAX_PIXELS, int(np.count_nonzero(tissue)))),
         glass=survey.glass,
         profile=slide.info.profile,
-        glass_pixels=_shuffled(survey.points, survey.glass_points, _GLASS_PIXELS),
+        glass_pixels=_shuffled(survey.points.words, survey.glass_points, _GLASS_PIXELS),
         pixel_size=slide.pixel_size,
         coverage=coverage,
         patches=_read_patches(slide, points, tissue, survey.glass),
@@ -155,11 +156,11 @@ def _permutation(count: int) -> NDArray[np.int64]:
     return np.random.RandomState(0).permutation(count)  # whose stream, unlike Generator's, never changes
 
 
-def _shuffled(points: Points, chosen: Mask, limit: int) -> Pixels:
+def _shuffled(words: Packed, chosen: Mask, limit: int) -> Pixels:
     """All points are shuffled before any are chosen, so that leaving some out does not reorder the rest."""
     order = _permutation(chosen.size)
     picks = order[chosen.ravel()[order]][:limit]
-    return np.ascontiguousarray(unpacked(points.words.ravel()[picks])[:, :3])
+    return np.ascontiguousarray(unpacked(words.ravel()[picks])[:, :3])
 
 
 def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
@@ -167,7 +168,7 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
     fitted = counts[Label.TISSUE] + counts[Label.BLURRED]
     marked = max(sum(counts[Label.TISSUE :]), 1)
     scanned = labels.size - counts[Label.UNSCANNED] + survey.blank_points
-    stained = _shuffled(survey.points, labels >= Label.TISSUE, _PIXELS_FOR_BROWN)
+    stained = _shuffled(survey.points.words, labels >= Label.TISSUE, _PIXELS_FOR_BROWN)
     return Coverage(
         scanned=scanned / survey.all_points,
         tissue=(fitted + counts[Label.DOUBTED]) / max(scanned, 1),

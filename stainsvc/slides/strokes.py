@@ -15,11 +15,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Pixels, Triple, unpacked
-from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import unit
 from stainsvc.slides.blocks import QUARTER, Blocks, find_blocks, stained_points
 from stainsvc.slides.geometry import Region
-from stainsvc.slides.outliers import looks_like_he
 from stainsvc.slides.points import BLOCK_SIDE, Points, count_points, pick_all_over
 
 _FEWEST_BLOCKS = 20  # a side; a smaller picture shows too little of a stroke's length
@@ -27,6 +25,7 @@ _SMALLEST_SIDE = 320  # pixels; in a smaller one a line is so short that two nuc
 _LONGEST = 16  # cells along a line
 _FLANK = 2  # cells from a line to either side of it
 _MOST_CONTRAST = 3.3  # of one cell, so that a few vivid ones make no line
+_USUAL_STEP = 14  # squared contrast; in four dimensions, chance exceeds it in under 1% of the steps
 _LEAST_STAINED = 0.25  # of a cell's points, for it to have a colour
 _FILLED = 0.7  # of a mosaic of windows: enough for a line to be followed, with few overlaps
 _SOLID = 0.7  # the stained share of 3 x 3 blocks
@@ -36,7 +35,7 @@ _LESS_TISSUE = math.cos(math.radians(15))
 
 FAINT = 0.6
 """The boldness below which a band is not reported."""
-BOLD = 1.2
+BOLD = 1.3
 """The boldness from which it is taken for a stroke."""
 
 
@@ -46,9 +45,15 @@ class _Scale(NamedTuple):
     directions: int
     contrasts: dict[int, float]
     """For lines of so many cells, the contrast that is a boldness of 1. Short ones fit into a wide stroke's bends."""
+    dullness: float = 0.3
+    """The most by which a band gains boldness for having less texture, as under ink, or loses it for having more."""
 
 
-_SCALES = _Scale(1, 16, {16: 2.3}), _Scale(2, 12, {8: 2.6, 16: 2.0}), _Scale(4, 12, {8: 2.5, 16: 1.9})
+_SCALES = (
+    _Scale(1, 16, {16: 2.3}, dullness=0),  # a thin stroke is all edge, which adds texture
+    _Scale(2, 12, {8: 2.6, 16: 2.0}),
+    _Scale(4, 12, {8: 2.5, 16: 1.9}),
+)
 
 
 class StrokeMap:
@@ -110,12 +115,13 @@ def band_boldness(blocks: Blocks) -> Floats:
 
 
 def strand_boldness(blocks: Blocks) -> Floats:
-    """For each block: up to 1 amid bare glass, where a thin stroke has no tissue to stand out from.
+    """For each block: 1 or more amid bare glass, where a thin stroke has no tissue to stand out from.
 
+    A strand that fills its blocks is the bolder, since fat and fibres leave gaps.
     It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear. Without eosin,
     nuclei on what looks like glass are the rule, so it is 0.
     """
-    if not (_can_show_strokes(blocks) and looks_like_he(blocks, np.ones(len(blocks.stained), bool))):
+    if not (_can_show_strokes(blocks) and blocks.is_he):
         return np.zeros(len(blocks.stained), np.float32)
     where, points = blocks.where[0], count_points(blocks.stained)
     stained = np.zeros(where.shape, np.float32)
@@ -125,7 +131,8 @@ def strand_boldness(blocks: Blocks) -> Floats:
         return np.asarray(sliding_window_view(np.pad(grid, side // 2, "edge"), (side, side))[where].mean(axis=(1, 2)))
 
     in_tissue = blocks.spread(mean_around(stained, 3) > _SOLID) | (mean_around(where, 5) > _LACY)
-    boldness: Floats = ~in_tissue * np.interp(points[in_tissue].sum() / points.sum(), _MOSTLY, (FAINT, 1))
+    doubt = np.interp(points[in_tissue].sum() / points.sum(), _MOSTLY, (0, 1 - FAINT))
+    boldness: Floats = ~in_tissue * (FAINT + doubt * (1 + stained[where]))
     return boldness
 
 
@@ -148,7 +155,7 @@ def _ridges(cells: Floats, scale: _Scale) -> Floats:
     shown, color = flat[4] >= _LEAST_STAINED, flat[:4] / np.maximum(flat[4], _LEAST_STAINED)
     tissue, found = unit(flat[:3].sum(axis=1)), np.zeros_like(flat[4])
     spread = _usual_spread(color, shown, width)
-    color = np.linalg.inv(spread).astype(np.float32) @ color
+    color, texture = np.linalg.inv(spread).astype(np.float32) @ color, unit(spread[3])
     for angle in np.arange(scale.directions) * np.pi / scale.directions:
         down, right = math.sin(angle), math.cos(angle)
         across = abs(round(_FLANK * right) * width - round(_FLANK * down))
@@ -166,27 +173,31 @@ def _ridges(cells: Floats, scale: _Scale) -> Floats:
             step = summed / np.maximum(count, 0.75 * len(line))
             onto, off, size = step[:, :-across], step[:, across:], _dot(step, step)
             contrast = np.minimum(-_dot(onto, off), np.minimum(size[across:], size[:-across]))  # squared
-            starts = np.flatnonzero(contrast > (FAINT * scale.contrasts[len(line)]) ** 2)
-            starts = starts[unit((spread[:3] @ off[:, starts]).T) @ tissue < _LESS_TISSUE]
+            starts = np.flatnonzero(contrast > (FAINT * scale.contrasts[len(line)] / (1 + scale.dullness)) ** 2)
+            duller = (unit(off[:, starts].T) - unit(onto[:, starts].T)) @ texture / 2
+            boldness = np.sqrt(contrast[starts]) / scale.contrasts[len(line)] * (1 + scale.dullness * duller)
+            kept = (boldness > FAINT) & (unit((spread[:3] @ off[:, starts]).T) @ tissue < _LESS_TISSUE)
+            starts, boldness = starts[kept], boldness[kept, np.newaxis]
             on_line = np.add.outer(starts, line)
             # A line can run on beyond the end of a stroke, so each of its cells must agree with it.
             crossing = single.take(on_line + across, axis=1) - single.take(on_line, axis=1)
             agrees = np.einsum("ijk,ij->jk", crossing, off[:, starts]) > 0.7 * size[starts, np.newaxis]
-            boldness = np.sqrt(contrast[starts, np.newaxis]) / scale.contrasts[len(line)] * agrees
-            np.maximum.at(found, across + on_line.ravel(), boldness.ravel())
+            np.maximum.at(found, across + on_line.ravel(), (boldness * agrees).ravel())
     ridges: Floats = found.reshape(-1, width)[margin:-margin, margin:-margin]
     return ridges
 
 
 def _usual_spread(color: Floats, shown: Mask, width: int) -> Floats:
-    """A root of the covariance of the steps between nearby cells, less the largest. It is the unit of contrast."""
+    """A root of the covariance of the steps between nearby cells, less the largest. It is the unit of contrast.
+
+    They are left out by their size, not as a fixed share, so that a stroke's steps do not inflate it.
+    """
     pairs = [(np.flatnonzero(shown[apart:] & shown[:-apart])[::3], apart) for apart in (_FLANK, _FLANK * width)]
     steps = usual = np.hstack([color[:, first + apart] - color[:, first] for first, apart in pairs])
-    for _ in range(2):
+    for _ in range(5):
         spread: Floats = np.linalg.cholesky(usual @ usual.T / max(usual.shape[1], 1) + 1e-5 * np.eye(4))
         scaled = np.linalg.inv(spread) @ steps
-        sizes = _dot(scaled, scaled)
-        usual = steps.compress(sizes <= percentile(sizes, 90), axis=1) if len(sizes) else steps
+        usual = steps.compress(_dot(scaled, scaled) <= _USUAL_STEP, axis=1)
     return spread
 
 

@@ -86,7 +86,7 @@ def test_a_labs_own_unseen_slides_pass_and_the_other_scanners_are_flagged(scanne
             look = Look.of(lab.without([member.source]))
             assert not is_unlike(member.sample, look)
             assert is_unlike(other.members[index].sample, look)
-            own, foreign = (each.only([each.members[index]]).tiles(3, 256, None, seed=0) for each in (lab, other))
+            own, foreign = (each.only([each.members[index]]).tiles(30, 256, None, seed=0) for each in (lab, other))
             assert all(is_unlike(sample_of(patch), look) for patch in foreign)
             own_patches += [is_unlike(sample_of(patch), look) for patch in own]
     print("own patches that are flagged:", sum(own_patches), "of", len(own_patches))

@@ -43,12 +43,19 @@ def test_ever_more_that_outshines_the_glass_discredits_it_by_degrees():
     found = []
     for count in range(20, 320, 20):
         rgb = with_gap(40, 22)
+        rgb[180:220] = (230, 205, 225) * np.random.RandomState(2).uniform(0.8, 1, (40, 320, 1))  # pale tissue
         rgb[200, :count] = 250
         found.append(glass_of(rgb))
     assert found[0].points.any()
     assert not found[-1].points.any()
     assert found[-1].color[1] > GREY[1] + 5
     assert largest_step(found) < 5
+
+
+def test_halos_beside_dark_tissue_do_not_discredit_the_glass():
+    rgb = with_gap(40, 22)
+    rgb[200] = 250
+    assert difference(glass_of(rgb).color, GREY).max() < 0.5
 
 
 def test_the_assumed_colour_does_not_step_by_whole_levels():
