@@ -48,10 +48,6 @@ class Blocks:
         return self.mean(self.coarse)
 
     @cached_property
-    def is_he(self) -> bool:
-        return self.looks_like_he(np.ones(len(self.stained), bool))
-
-    @cached_property
     def _counts(self) -> Floats:
         return count_points(self.stained).astype(np.float32)
 
@@ -74,7 +70,7 @@ class Blocks:
 
     def looks_like_he(self, among: Mask) -> bool:
         """Whether these blocks absorb green most, and not just because their hematoxylin is purple."""
-        if np.mean(self.color[among].argmax(axis=1) == 1) <= 0.5:
+        if np.count_nonzero(self.color[among].argmax(axis=1) == 1) <= np.count_nonzero(among) / 2:
             return False
         points = np.flatnonzero(self.stained & among[:, np.newaxis])
         density = self.density.reshape(3, -1).take(points[:: 1 + len(points) // 2000], axis=1).T

@@ -83,7 +83,8 @@ def may_be_tissue(labels: NDArray[np.uint8]) -> Mask:
 
 def _label_picture(blocks: Blocks) -> NDArray[np.uint8]:
     """As `_label_blocks`, for one window that shows its own bands and strands."""
-    bands, strands = band_boldness(blocks), strand_boldness(blocks)
+    bands = band_boldness(blocks)
+    strands = strand_boldness(blocks, bands)
     labels = _label_blocks(blocks, np.maximum(bands, strands))
     in_strands = np.count_nonzero(blocks.stained[strands > FAINT])
     if np.count_nonzero(is_tissue(labels) & blocks.stained) < in_strands / 4:
@@ -101,10 +102,13 @@ def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
     wash &= ~_smooth_tissue(blocks, wash)
     grey = _grey_debris(blocks, smooth)
     foreign = green_ink | wash | blocks.extensive(grey)
+    marked = foreign | (boldness >= BOLD)
     doubted = boldness[:, np.newaxis] > _DOUBTED_FROM
-    if doubted.any() and _is_immunostain(blocks):  # whose few positive or negative cells often lie in bands
+    if doubted.any() and _is_immunostain(
+        blocks, ~blocks.spread(marked)
+    ):  # whose few positive or negative cells often lie in bands
         doubted[:] = False
-    clear, rarity = grow_tissue(blocks, foreign | (boldness >= BOLD), ~grey, doubted)
+    clear, rarity = grow_tissue(blocks, marked, ~grey, doubted)
     tissue = count_points(clear) > 0
 
     if np.count_nonzero(tissue) < 0.05 * np.count_nonzero(foreign):  # only the ragged edges of a stroke
@@ -124,8 +128,8 @@ def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
     return np.where(speck, np.uint8(Label.LEFT_OUT), np.where(doubted, np.uint8(Label.DOUBTED), labels[:, np.newaxis]))
 
 
-def _is_immunostain(blocks: Blocks) -> bool:
-    return not blocks.is_he and bool(is_brown(np.moveaxis(blocks.density, 0, -1)).any())
+def _is_immunostain(blocks: Blocks, among: Mask) -> bool:
+    return not blocks.looks_like_he(among) and bool(is_brown(np.moveaxis(blocks.density, 0, -1)).any())
 
 
 def _smooth(blocks: Blocks) -> Mask:

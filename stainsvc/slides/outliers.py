@@ -49,7 +49,7 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask) -> 
     once = np.diff(ranked, axis=-1, prepend=np.int32(-1)) > 0
 
     is_windowed = len(blocks.where) > 1
-    foreign = foreign | blocks.extensive(blocks.mean(black) > 0.25)
+    foreign = sure = foreign | blocks.extensive(blocks.mean(black) > 0.25)
     for _ in range(2):  # the second time, against all that the first admitted
         tissue &= ~blocks.spread(foreign)
         witnesses = trusted & may_be_ink & tissue[:, np.newaxis]
@@ -68,9 +68,11 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask) -> 
         odd = blocks.extensive(veiled | (rare > 0.4 * richness**2) | (strange > 0.2))
         if odd.any() and (tissue & ~odd).any():
             odd &= ~_crowded_nuclei(blocks, tissue & ~odd)
-        foreign |= blocks.extensive(odd, 1 if is_windowed else _SHORTEST_FOLD) | (strange > 0.5)
+        foreign = foreign | blocks.extensive(odd, 1 if is_windowed else _SHORTEST_FOLD) | (strange > 0.5)
+        sure = sure | (foreign & (veiled | (strange > 0.2)))
         tissue = allowed & ~blocks.spread(foreign)
-    left_out = _followed(blocks, foreign, bins, spared=dab, bridges=blocks.mean(doubted) > 0.7)
+    # Blocks that are merely rare may be a capsule or necrosis, all of which would come and go if it were followed.
+    left_out = foreign | _followed(blocks, sure, bins, spared=dab, bridges=blocks.mean(doubted) > 0.7)
     # A stroke's ragged rim is left out with it, unless tissue lies beyond: there its colours give it away.
     by_tissue = ~left_out & blocks.spread(tissue & ~blocks.spread(left_out))
     clear = (allowed & tissue.any())[:, np.newaxis] & (by_tissue[:, np.newaxis] | ~blocks.near(left_out))

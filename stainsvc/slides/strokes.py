@@ -114,14 +114,14 @@ def band_boldness(blocks: Blocks) -> Floats:
     return boldness
 
 
-def strand_boldness(blocks: Blocks) -> Floats:
+def strand_boldness(blocks: Blocks, bands: Floats) -> Floats:
     """For each block: 1 or more amid bare glass, where a thin stroke has no tissue to stand out from.
 
     A strand that fills its blocks is the bolder, since fat and fibres leave gaps.
     It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear. Without eosin,
     nuclei on what looks like glass are the rule, so it is 0.
     """
-    if not (_can_show_strokes(blocks) and blocks.is_he):
+    if not (_can_show_strokes(blocks) and blocks.looks_like_he(~blocks.spread(bands >= BOLD))):
         return np.zeros(len(blocks.stained), np.float32)
     where, points = blocks.where[0], count_points(blocks.stained)
     stained = np.zeros(where.shape, np.float32)
