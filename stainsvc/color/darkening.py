@@ -31,7 +31,7 @@ def shortfall(real: Floats, source: Floats, wanted: Floats, residual_gain: float
 
 
 def boldest_share(build: Callable[[float], ColorMap], glass: Triple, stain_matrices: Sequence[Floats]) -> float:
-    """The largest share, from 0 to 1, of some change for which no stain brightens `build(share)`; or else the best.
+    """The largest share of a change, from 0 to 1, at which no stain visibly brightens `build(share)`; or else the best.
 
     It is interpolated between those tried, so that a slightly different sample cannot make the result jump.
     """

@@ -36,10 +36,12 @@ class Glass(NamedTuple):
 
 def find_glass(points: Points) -> Glass:
     brightest, darkest = points.rgb.max(axis=-1), points.rgb.min(axis=-1)
-    flat = points.scanned & (points.coarse <= _FLAT) & (darkest >= _DARKEST_GLASS)
+    light = points.scanned & (darkest >= _DARKEST_GLASS)
+    flat = light & (points.coarse <= _FLAT)
     is_open = count_points(flat) > 0.9 * flat.shape[-1]
     is_open[is_open] = np.ptp(darkest[is_open], axis=-1) <= 4 * BAND
-    gaps = flat & has_tint_up_to(GAP_TINT, brightest, darkest)
+    narrow = light & (points.fine <= _FLAT // 2)  # at low power, a gap in tissue is only a few pixels wide
+    gaps = (flat | narrow) & has_tint_up_to(GAP_TINT, brightest, darkest)
 
     tinted, belief, doubtful = _tinted_glass(points, flat, is_open, darkest)
     color, shown = _estimate(points, gaps, tinted, is_open, brightest, darkest)

@@ -51,6 +51,7 @@ _DENSEST_SMOOTH = 1.6  # OD of green; blur averages nuclei with paler tissue, wh
 _HUE_SPREAD = 0.025  # the standard deviation of red's share of the OD, which is 0.1 in eosin and 0.4 in hematoxylin
 _FEWEST_WITNESSES = 8  # blocks
 _GREY = 0.15  # chroma
+_SOLID_STRAND = 0.75  # boldness times the stained share; fat and fibres leave gaps, which ink does not
 _ALIEN = 16  # the rarity of a colour that the tissue all but lacks
 
 # Each of a block's 64 points has limits of its own, so that what is near a limit leaves the fit by degrees.
@@ -85,14 +86,14 @@ def _label_picture(blocks: Blocks) -> NDArray[np.uint8]:
     """As `_label_blocks`, for one window that shows its own bands and strands."""
     bands = band_boldness(blocks)
     strands = strand_boldness(blocks, bands)
-    labels = _label_blocks(blocks, np.maximum(bands, strands))
+    labels = _label_blocks(blocks, bands, strands)
     in_strands = np.count_nonzero(blocks.stained[strands > FAINT])
     if np.count_nonzero(is_tissue(labels) & blocks.stained) < in_strands / 4:
         return _label_blocks(blocks, bands)  # what seemed solid tissue was ink, so the strands are the section
     return labels
 
 
-def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
+def _label_blocks(blocks: Blocks, bands: Floats, strands: Floats | float = 0) -> NDArray[np.uint8]:
     """(B, 64) labels, of which only those of stained points mean anything."""
     red, green, blue = blocks.density
     green_ink = blocks.mean((green < 0.85 * np.minimum(red, blue)) & (np.maximum(red, blue) > _DENSE)) > 0.15
@@ -102,13 +103,12 @@ def _label_blocks(blocks: Blocks, boldness: Floats) -> NDArray[np.uint8]:
     wash &= ~_smooth_tissue(blocks, wash)
     grey = _grey_debris(blocks, smooth)
     foreign = green_ink | wash | blocks.extensive(grey)
-    marked = foreign | (boldness >= BOLD)
-    doubted = boldness[:, np.newaxis] > _DOUBTED_FROM
-    if doubted.any() and _is_immunostain(
-        blocks, ~blocks.spread(marked)
-    ):  # whose few positive or negative cells often lie in bands
-        doubted[:] = False
-    clear, rarity = grow_tissue(blocks, marked, ~grey, doubted)
+    marked = foreign | (bands >= BOLD)
+    doubted = np.maximum(bands, strands)[:, np.newaxis] > _DOUBTED_FROM
+    if doubted.any() and _is_immunostain(blocks, ~blocks.spread(marked)):
+        doubted[:] = False  # its few positive or negative cells often lie in bands
+    solid_strands = (strands * blocks.stained.mean(axis=-1) > _SOLID_STRAND) & doubted.any()
+    clear, rarity = grow_tissue(blocks, marked, ~grey, doubted, leads=solid_strands)
     tissue = count_points(clear) > 0
 
     if np.count_nonzero(tissue) < 0.05 * np.count_nonzero(foreign):  # only the ragged edges of a stroke

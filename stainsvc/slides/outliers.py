@@ -21,11 +21,12 @@ _INKED_SHARE = 0.2  # of all the points of a colour; much less, and a vessel wou
 _RARE_PERCENT = 4  # of the tissue's own points, the pale ones aside, have a rarity above 1
 
 
-def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask) -> tuple[Mask, Floats]:
+def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask, leads: Mask) -> tuple[Mask, Floats]:
     """The (B, 64) points that lie in tissue, judged against its most typical blocks, and each one's rarity there.
 
     `foreign` blocks are known not to be tissue, and taint their neighbours; others outside `allowed` do not.
-    `doubted` points may be ink, so they do not make a colour usual.
+    `doubted` points may be ink, so they do not make a colour usual. Whatever runs on from the blocks of `leads`
+    in their colours is left out.
     """
     candidates = allowed & ~blocks.spread(foreign)
     tissue = _typical(blocks.color, among=candidates)
@@ -72,7 +73,8 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask) -> 
         sure = sure | (foreign & (veiled | (strange > 0.2)))
         tissue = allowed & ~blocks.spread(foreign)
     # Blocks that are merely rare may be a capsule or necrosis, all of which would come and go if it were followed.
-    left_out = foreign | _followed(blocks, sure, bins, spared=dab, bridges=blocks.mean(doubted) > 0.7)
+    followed = _followed(blocks, sure | leads, bins, spared=dab, bridges=blocks.mean(doubted) > 0.7)
+    left_out = foreign | (followed & ~leads)
     # A stroke's ragged rim is left out with it, unless tissue lies beyond: there its colours give it away.
     by_tissue = ~left_out & blocks.spread(tissue & ~blocks.spread(left_out))
     clear = (allowed & tissue.any())[:, np.newaxis] & (by_tissue[:, np.newaxis] | ~blocks.near(left_out))

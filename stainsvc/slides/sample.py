@@ -53,10 +53,13 @@ class Coverage:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sample(TissueColors):
-    """Full-resolution tissue pixels from all over a slide, free of glass and ink. None if it has no tissue."""
+    """Full-resolution tissue pixels from all over a slide, free of glass and ink. None if it has no tissue.
+
+    Nearby tissue stands in for what is left out, so pixels may repeat.
+    """
 
     glass_pixels: Pixels = field(repr=False)
-    """(N, 3) stored values of bare glass. Empty where none was seen, and `glass` is then assumed."""
+    """(N, 3) stored values of bare glass. Empty where too little was seen, and `glass` is then a guess."""
     pixel_size: PixelSize | None
     coverage: Coverage
     patches: tuple[Pixels, ...] = field(repr=False)

@@ -20,7 +20,10 @@ _HOPS = [
 
 
 def with_stand_ins(points: Points, labels: NDArray[np.uint8]) -> tuple[Packed, Mask]:
-    """The points' colours, with each one that was left out replaced by a nearby one, and which are then tissue."""
+    """The points' colours, with each one that was left out replaced by a nearby one, and which are then tissue.
+
+    Both are flat. A point that finds no stand-in stays out.
+    """
     _, rows, columns, slots = labels.shape
     is_hidden = labels > Label.BLURRED
     # What remains of a doubted band may be ink, which must not be multiplied.

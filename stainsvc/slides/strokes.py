@@ -115,9 +115,8 @@ def band_boldness(blocks: Blocks) -> Floats:
 
 
 def strand_boldness(blocks: Blocks, bands: Floats) -> Floats:
-    """For each block: 1 or more amid bare glass, where a thin stroke has no tissue to stand out from.
+    """For each block: up to 1 amid bare glass, where a thin stroke has no tissue to stand out from.
 
-    A strand that fills its blocks is the bolder, since fat and fibres leave gaps.
     It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear. Without eosin,
     nuclei on what looks like glass are the rule, so it is 0.
     """
@@ -131,8 +130,7 @@ def strand_boldness(blocks: Blocks, bands: Floats) -> Floats:
         return np.asarray(sliding_window_view(np.pad(grid, side // 2, "edge"), (side, side))[where].mean(axis=(1, 2)))
 
     in_tissue = blocks.spread(mean_around(stained, 3) > _SOLID) | (mean_around(where, 5) > _LACY)
-    doubt = np.interp(points[in_tissue].sum() / points.sum(), _MOSTLY, (0, 1 - FAINT))
-    boldness: Floats = ~in_tissue * (FAINT + doubt * (1 + stained[where]))
+    boldness: Floats = ~in_tissue * np.interp(points[in_tissue].sum() / points.sum(), _MOSTLY, (FAINT, 1))
     return boldness
 
 

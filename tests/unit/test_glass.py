@@ -32,7 +32,7 @@ def with_gap(height, width):
 
 
 def test_dwindling_glass_passes_from_measured_to_assumed_by_degrees():
-    found = [glass_of(with_gap(height, 14)) for height in range(72, 11, -2)]
+    found = [glass_of(with_gap(height, 6)) for height in range(64, 3, -2)]
     assert difference(found[0].color, GREY).max() < 0.5
     assert found[-1].color == (240, 240, 240)
     assert largest_step(found) < 6
