@@ -16,7 +16,7 @@ from stainsvc.slides.pixel_size import is_plausible
 from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
 
-_UNLIKE = 4  # spreads
+_UNLIKE = 4.5  # spreads; a scanner's own frames reach about 4, and patches from another start at 5
 _MOST_LOST = 0.05  # of the tissue's area
 
 
