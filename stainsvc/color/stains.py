@@ -33,14 +33,19 @@ def hematoxylin_first(stains: Floats) -> Floats:
     return stains if stains[0, 0] >= stains[1, 0] else stains[::-1]
 
 
-def spread_apart(stains: Floats, degrees: float) -> Floats:
-    """Turn two stain vectors away from each other until they are at least `degrees` apart."""
-    if angle_between(stains[0], stains[1]) >= degrees:
+def spread_apart(stains: Floats, degrees: float, density: Floats | None = None) -> Floats:
+    """Turn two stain vectors away from each other until they are at least `degrees` apart.
+
+    Each turns as far, but given (N, 3) `density`, the one that is scarcer there turns further: it is the less sure.
+    """
+    if (lacking := degrees - angle_between(stains[0], stains[1])) <= 0:
         return stains
+    weights = np.ones(2) if density is None else concentrations(density, stains).mean(axis=0) ** 2 + 1e-12
+    angles = np.radians((degrees - lacking) / 2 + lacking * weights[::-1] / weights.sum())  # from the middle
     middle = unit(stains.sum(axis=0))
     apart = stains[0] - stains[1] + 1e-6 * (HEMATOXYLIN - EOSIN)  # some direction, even for equal vectors
-    apart = unit(apart - (apart @ middle) * middle) * np.tan(np.radians(degrees / 2))
-    return unit(np.maximum(np.array([middle + apart, middle - apart]), 0))
+    apart = unit(apart - (apart @ middle) * middle)
+    return unit(np.maximum(middle + np.outer(np.tan(angles) * [1, -1], apart), 0))
 
 
 def concentrations(density: Floats, stains: Floats, sparsity: float = SPARSITY) -> Floats:

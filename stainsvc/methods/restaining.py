@@ -65,7 +65,7 @@ class Restaining(DabKeeping):
 
     def _measure(self, colors: TissueColors, template: Template, stand_ins: Floats, least_angle: float = 0) -> Staining:
         def estimate(density: Floats) -> Floats:
-            return spread_apart(self.estimate_stains(density, colors.textbook_stains), least_angle)
+            return spread_apart(self.estimate_stains(density, colors.textbook_stains), least_angle, density)
 
         # In an immunostain, either stain may be in so few pixels that the noise in all the others would outweigh them.
         power = 2 if template.stain is Stain.DAB else 1

@@ -83,6 +83,13 @@ def test_stains_are_spread_only_when_too_close():
     assert spread[0, 0] > spread[1, 0]
 
 
+def test_the_scarcer_of_two_close_stains_is_the_one_that_turns():
+    close = unit(np.array([[0.55, 0.75, 0.4], [0.4, 0.8, 0.45]]))
+    spread = spread_apart(close, 20, np.array([[1, 0.05], [0.8, 0.1]]) @ close)
+    assert angle_between(*spread) == pytest.approx(20)
+    assert angle_between(close[0], spread[0]) < 0.2
+
+
 @given(st.floats(0.5, 0.75), st.floats(0.05, 0.3), st.floats(0.1, 0.6), st.integers(0, 1000))
 def test_both_estimators_recover_known_stains_unswapped(hematoxylin_red, eosin_red, eosin_blue, seed):
     stains = unit(np.array([[hematoxylin_red, 0.7, 0.3], [eosin_red, 0.9, eosin_blue]]))
