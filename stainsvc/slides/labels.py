@@ -18,6 +18,7 @@ in or all out, a stroke elsewhere could tip it over, and move the fit.
 from enum import IntEnum
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Triple
@@ -80,6 +81,17 @@ def is_tissue(labels: NDArray[np.uint8]) -> Mask:
 def may_be_tissue(labels: NDArray[np.uint8]) -> Mask:
     tissue: Mask = is_tissue(labels) | (labels == Label.DOUBTED)
     return tissue
+
+
+def inked_blocks(labels: NDArray[np.uint8]) -> Mask:
+    """On a slide that shows ink: the blocks that are left out whole, and the small gaps that they enclose."""
+    if not (ink := labels == Label.INK).any():
+        return np.zeros(labels.shape[:-1], bool)
+    lacks_tissue = count_points(may_be_tissue(labels)) == 0
+    is_out = np.pad(lacks_tissue & (count_points(ink | (labels == Label.LEFT_OUT)) > 0), [(0, 0), (2, 2), (2, 2)])
+    widened = sliding_window_view(is_out, (3, 3), (1, 2)).any(axis=(-2, -1))
+    inked: Mask = lacks_tissue & sliding_window_view(widened, (3, 3), (1, 2)).all(axis=(-2, -1))
+    return inked
 
 
 def _label_picture(blocks: Blocks) -> NDArray[np.uint8]:

@@ -5,7 +5,7 @@ Points come in blocks of 8 x 8. A block is the unit in which ink, folds and blur
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,10 @@ class Points:
     @cached_property
     def scanned(self) -> Mask:
         return self.words >= OPAQUE
+
+    def without(self, blocks: Mask) -> "Points":
+        """As if those blocks had not been scanned."""
+        return replace(self, words=self.words * ~blocks[..., np.newaxis])
 
     def block_corners(self) -> NDArray[np.int64]:
         """(windows, block rows, block columns, 2): x and y in the slide."""

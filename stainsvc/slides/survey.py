@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stainsvc.base.arrays import Mask, Pixels, Triple
+from stainsvc.base.arrays import Floats, Mask, Pixels, Triple
 from stainsvc.base.threads import ordered_map
 from stainsvc.slides.geometry import Region, ceil_div
-from stainsvc.slides.glass import find_glass
-from stainsvc.slides.labels import is_tissue, label_points
+from stainsvc.slides.glass import Glass, find_glass
+from stainsvc.slides.labels import inked_blocks, is_tissue, label_points
 from stainsvc.slides.points import BLOCK_SIDE, MARGIN, Points, join_points, pick_all_over, pick_points
 from stainsvc.slides.slide import Slide
 from stainsvc.slides.strokes import StrokeMap
@@ -28,6 +28,7 @@ _WINDOW = 4 * BLOCK_SIDE * _STRIDE + 2 * MARGIN  # 236 pixels: it fits into the 
 _FIRST_WINDOWS = 512
 _FIRST_PIXELS = 128_000_000  # large tiles make each window dear, so fewer are read at first
 _MOST_WINDOWS = 16_384  # a gigapixel
+_SAME_LABELS = 1  # levels by which glass can be off without changing what is tissue
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +58,9 @@ def _survey_whole(slide: Slide, threads: int) -> Survey:
     bands = list(region.pieces((region.width, max(1024, slide.first_tile.height))))
     rgba = np.concatenate(list(ordered_map(slide.read, bands, min(threads, len(bands)))))
     points = pick_all_over(rgba)
-    glass, glass_points, doubtful = find_glass(points)
+    (glass, glass_points, doubtful), labels = _judged(points, find_glass(points))
     inside = ceil_div(region.width, points.stride) * ceil_div(region.height, points.stride)
-    return Survey(points, label_points(points, glass), glass, glass_points, doubtful, 0, inside, rgba)
+    return Survey(points, labels, glass, glass_points, doubtful, 0, inside, rgba)
 
 
 def _survey_windows(slide: Slide, threads: int) -> Survey:
@@ -75,10 +76,10 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
     overview = slide.read_smallest_level(OVERVIEW_PIXELS)
     queue: NDArray[np.intp] | None = None
     read = 0
-    glass, glass_points, doubtful = find_glass(points)
-    strokes = StrokeMap(slide.region, overview, points, glass)
+    found = find_glass(points)
+    strokes = StrokeMap(slide.region, overview, points, found.color)
     while True:
-        labels = label_points(points, glass, strokes.over(points))
+        (glass, glass_points, doubtful), labels = _judged(points, found, strokes.over(points))
         enough = np.count_nonzero(is_tissue(labels)) >= ENOUGH_TISSUE
         if queue is None and not enough:
             queue = np.flatnonzero(shows_something(overview, slide.region, corners, glass))
@@ -94,7 +95,22 @@ def _survey_windows(slide: Slide, threads: int) -> Survey:
         with closing(ordered_map(read_window, corners[batch].tolist(), threads)) as windows:
             kept = [window for window in windows if _darker_than(window.rgb[window.scanned], glass, 0.85).any()]
         points = join_points([points, *kept])
-        glass, glass_points, doubtful = find_glass(points)
+        found = find_glass(points)
+
+
+def _judged(points: Points, glass: Glass, bands: Floats | None = None) -> tuple[Glass, NDArray[np.uint8]]:
+    """The glass once more, without any ink that its first estimate reveals, and the labels against it.
+
+    Where little glass shows, ink can pass for it: green over pink is grey, and yellow is very bright in red.
+    """
+    labels = label_points(points, glass.color, bands)
+    inked = inked_blocks(labels)
+    if not inked.any() or np.count_nonzero(glass.points[inked]) < np.count_nonzero(glass.points) / 2:
+        return glass, labels
+    clear = find_glass(points.without(inked))
+    if np.abs(np.subtract(clear.color, glass.color)).max() > _SAME_LABELS:
+        labels = label_points(points, clear.color, bands)
+    return clear._replace(doubtful=glass.doubtful or clear.doubtful), labels  # a doubtful pink may be left out too
 
 
 def _window_corners(slide: Slide) -> NDArray[np.int64]:

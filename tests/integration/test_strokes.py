@@ -70,3 +70,12 @@ def test_thin_cores_beside_a_solid_piece_are_measured_as_tissue(solid):
     pieces = (Y < 300) | (((Y + 0.2 * X) % 200 < 30) & (Y > 350))
     coverage = sample_of(scan((solid + 0.2) * pieces[..., np.newaxis], LAB_A)).coverage
     assert coverage.left_out < 0.03
+
+
+@pytest.mark.parametrize(("color", "opacity"), [((255, 195, 60), 1), ((55, 252, 85), 1), ((78, 225, 156), 0.35)])
+def test_ink_is_not_taken_for_glass_where_none_shows(solid, color, opacity):
+    """The first two are brighter in one channel than the glass that is assumed. The last turns pale pink grey."""
+    clean = scan(solid + 0.3, LAB_A, gains=(1.3, 1.3))
+    clean[330:370, 330:370] = (250, 175, 213)
+    marked = with_ink(clean, np.abs(X - 350) < 22, color, opacity)
+    assert sample_of(marked).glass == pytest.approx(sample_of(clean).glass, abs=0.5)
