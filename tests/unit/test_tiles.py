@@ -1,3 +1,4 @@
+import weakref
 from collections import Counter
 from contextlib import closing
 
@@ -73,3 +74,16 @@ def test_changing_a_result_does_not_change_the_next():
     with grid_of((240, 16), lambda *place: tile_of(IMAGE, (240, 16), *place)) as grid:
         grid.read(Region(1, 1, 5, 5))[:] = 0
         assert np.array_equal(grid.read(Region(1, 1, 5, 5)), IMAGE[1:6, 1:6])
+
+
+def test_a_window_that_takes_most_of_a_tile_does_not_hold_on_to_it():
+    decoded = []
+
+    def decode(*place):
+        decoded.append(weakref.ref(tile := tile_of(IMAGE, (256, 40), *place)))
+        return tile
+
+    with grid_of((256, 40), decode) as grid:
+        for region in (Region(0, 0, 236, 38), Region(256, 0, 100, 38)):
+            assert np.array_equal(grid.read(region), IMAGE[region.slices])
+        assert [tile() is not None for tile in decoded] == [False, True]

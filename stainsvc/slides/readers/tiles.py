@@ -1,5 +1,6 @@
 """Assembling regions from a file's tiles or strips, decoding each about once."""
 
+import math
 import os
 import tempfile
 import threading
@@ -37,10 +38,14 @@ class TileGrid:
         """What is worked out for each tile is done under the interpreter lock, so it is kept to the least."""
         rgba = np.empty((region.height, region.width, 4), np.uint8)
         columns = list(_spans(region.x, region.width, self._tile_size[0]))
-        for row, to_rows, from_rows, has_all_rows in _spans(region.y, region.height, self._tile_size[1]):
+        rows = list(_spans(region.y, region.height, self._tile_size[1]))
+        # A sample's windows are like that. Their tiles would fill the cache, and stay there for the whole run.
+        is_most_of_one = len(rows) == len(columns) == 1 and region.area > 0.8 * math.prod(self._tile_size)
+        for row, to_rows, from_rows, has_all_rows in rows:
             for column, to_columns, from_columns, has_all_columns in columns:
                 # Only a tile that sticks out will be wanted again, by the neighbouring region.
-                pixels = (self._decode if has_all_rows and has_all_columns else self._decode_cached)(row, column)
+                is_used_up = is_most_of_one or (has_all_rows and has_all_columns)
+                pixels = (self._decode if is_used_up else self._decode_cached)(row, column)
                 if pixels is not None and (len(pixels) < from_rows.stop or pixels.shape[1] < from_columns.stop):
                     raise ValueError(_TOO_SMALL)
                 rgba[to_rows, to_columns] = 0 if pixels is None else pixels[from_rows, from_columns]
