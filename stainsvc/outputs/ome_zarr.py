@@ -22,12 +22,13 @@ from stainsvc.outputs.pyramid import CHUNK, Chunk
 from stainsvc.outputs.writer import EncodedTile, OutputInfo, Writer
 
 _CHANNELS = {"Red": "FF0000", "Green": "00FF00", "Blue": "0000FF"}
-# Each Blosc chunk names its own codec. zstd takes a third as much room as lz4 for glass, at little cost in time. For
-# tissue it would save an eighth, and take six times as long.
-_FOR_TISSUE: dict[str, Any] = {"cname": "lz4", "shuffle": 0}
-_FOR_GLASS: dict[str, Any] = {"cname": "zstd", "shuffle": 2}
-_MOSTLY_GLASS = 0.35  # the share of pixels that differ from their left neighbour; nearly all of tissue's do
-_LEVEL, _BLOCK_BYTES, _HEADER_BYTES = 1, 1 << 18, 16
+# Each Blosc chunk names its own codec. zstd takes half as much room as lz4 for glass, at little cost in time. For
+# solid tissue it would save an eighth, and lz4 a hundredth, in 40 and 8 times as long as merely storing it takes.
+_FOR_GLASS: dict[str, Any] = {"cname": "zstd", "shuffle": 2, "clevel": 1}
+_FOR_BOTH: dict[str, Any] = {"cname": "lz4", "shuffle": 0, "clevel": 1}
+_FOR_TISSUE = _FOR_BOTH | {"clevel": 0}
+_MOSTLY_GLASS, _SOLID_TISSUE = 0.2, 0.9  # shares of pixels that differ from their left neighbour
+_BLOCK_BYTES, _HEADER_BYTES = 1 << 18, 16
 _FILL = 255
 _GROUP = {"zarr_format": 2}
 
@@ -50,11 +51,11 @@ class OmeZarrWriter(Writer):
         planes = np.empty((3, CHUNK, CHUNK), np.uint8)
         if rgba.shape[:2] != (CHUNK, CHUNK):
             planes.fill(_FILL)
-        changes = _split_channels(packed(rgba), planes)
-        codec = _FOR_GLASS if changes < _MOSTLY_GLASS * CHUNK**2 else _FOR_TISSUE
+        changes = _split_channels(packed(rgba), planes) / CHUNK**2
+        codec = _FOR_GLASS if changes < _MOSTLY_GLASS else _FOR_BOTH if changes < _SOLID_TISSUE else _FOR_TISSUE
         room = np.empty(planes.size + _HEADER_BYTES, np.uint8)  # or the result is copied, under the interpreter lock
         options = {"compressor": codec["cname"], "shuffle": codec["shuffle"], "blocksize": _BLOCK_BYTES}
-        data = imagecodecs.blosc_encode(planes, _LEVEL, numthreads=1, out=room, **options)
+        data = imagecodecs.blosc_encode(planes, codec["clevel"], numthreads=1, out=room, **options)
         self._save(self._arrays[chunk.level] / f"0/{chunk.row}/{chunk.column}", data)
         return []
 
@@ -106,7 +107,7 @@ def _array_metadata(info: OutputInfo, level: int) -> dict[str, Any]:
         "shape": [3, height, width],
         "chunks": [3, CHUNK, CHUNK],
         "dtype": "|u1",
-        "compressor": {"id": "blosc", **_FOR_TISSUE, "clevel": _LEVEL, "blocksize": _BLOCK_BYTES},
+        "compressor": {"id": "blosc", **_FOR_BOTH, "blocksize": _BLOCK_BYTES},
         "fill_value": _FILL,
         "order": "C",
         "filters": None,

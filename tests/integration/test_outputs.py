@@ -24,10 +24,10 @@ from stainsvc.pipeline.preparing import prepare
 from stainsvc.pipeline.rendering import Rendering
 from stainsvc.pipeline.splitting import CHUNKS, assemble, render_part, split
 from stainsvc.slides.sources import source_at
-from stainsvc.slides.synthetic import write_slide
+from stainsvc.slides.synthetic import generate_section, write_slide
 from tests.command import run
 from tests.reading import read_all
-from tests.scans import METHODS, all_bytes, difference, halved, normalize_picture, read_zarr
+from tests.scans import LAB_A, METHODS, all_bytes, difference, halved, normalize_picture, read_zarr, scan
 
 LOSSLESS = {"compression": "adobe_deflate", "compressionargs": {"level": 1}}
 
@@ -46,14 +46,15 @@ def test_zarr_holds_exactly_the_fitted_transform_at_every_level(tmp_path, slide,
         expected = halved(expected)
 
 
-def test_zarr_chunks_of_tissue_and_of_glass_have_their_own_codecs_and_read_back_exactly(tmp_path, picture):
-    rgb = np.full((1024, 2048, 3), 240, np.uint8)
-    rgb[:, :1024], rgb[:200, 1024:1224] = picture[:1024, :1024], picture[400:600, 400:600]
+def test_zarr_chunks_of_tissue_and_of_glass_have_their_own_codecs_and_read_back_exactly(tmp_path):
+    rgb = np.full((1024, 3072, 3), 240, np.uint8)
+    rgb[:, :1536] = np.tile(scan(generate_section((512, 512), tissue_share=1), LAB_A, noise=2), (2, 3, 1))
+    rgb[:200, 2048:2248] = rgb[:200, :200]
     write_slide(path := tmp_path / "half.svs", rgb, **LOSSLESS)
     output = stainsvc.normalize(path, tmp_path / "out").output
-    flags = [(output / f"0/0/0/{column}").read_bytes()[2] for column in (0, 1)]
-    # Of Blosc's header: the top three bits are 1 for LZ4 and 4 for Zstandard, and 4 stands for the bit shuffle.
-    assert [(each >> 5, each & 0b111) for each in flags] == [(1, 0), (4, 4)]
+    flags = [(output / f"0/0/0/{column}").read_bytes()[2] for column in range(3)]
+    # Of Blosc's header: the top three bits are 1 for LZ4 and 4 for Zstandard. 2 means stored, and 4 the bit shuffle.
+    assert [(each >> 5, each & 0b111) for each in flags] == [(1, 2), (1, 0), (4, 4)]
     np.testing.assert_array_equal(read_zarr(output), stainsvc.fit(path)(rgb))
 
 
