@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from stainsvc.base.arrays import Floats, Triple
 from stainsvc.base.errors import UsageError
-from stainsvc.base.files import write_atomically
+from stainsvc.base.files import stored_at, write_atomically
 from stainsvc.base.records import Array, Record
 from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.version import SOFTWARE
@@ -124,7 +124,8 @@ class Model(Record):
         return self.weights[name]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a safetensors file, whole or not at all."""
+        """Write a safetensors file, whole or not at all. It replaces only a model, or else raises OutputError."""
+        stored_at(Path(path), "model", self.load)
         write_atomically(Path(path), self.to_bytes())
 
     def to_bytes(self) -> bytes:

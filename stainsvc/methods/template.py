@@ -11,7 +11,7 @@ import numpy as np
 
 from stainsvc.base.arrays import Pixels, Triple, as_triple, packed, to_levels, unpacked, with_alpha, without_alpha
 from stainsvc.base.errors import InputError, UsageError
-from stainsvc.base.files import write_atomically
+from stainsvc.base.files import stored_at, write_atomically
 from stainsvc.base.tensor_files import FileFormat, digest_of
 from stainsvc.base.threads import available_cores
 from stainsvc.color.density import from_density
@@ -101,7 +101,8 @@ class Template(TissueColors):
         return cls(pixels=pixels, glass=glass, profile=srgb_profile())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a safetensors file, whole or not at all."""
+        """Write a safetensors file, whole or not at all. It replaces only a template, or else raises OutputError."""
+        stored_at(Path(path), "template", self.load)
         write_atomically(Path(path), self.to_bytes())
 
     def to_bytes(self) -> bytes:

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import stainsvc
-from stainsvc.base.errors import InputError, StainsvcError, UsageError
+from stainsvc.base.errors import InputError, OutputError, StainsvcError, UsageError
 from stainsvc.methods.model import Model
 from stainsvc.methods.trainer import Run
 from stainsvc.qc.pictures import CHANGED
@@ -27,6 +27,18 @@ def model(labs):
 
 def faulty_model(labs, fault):
     return Training.create("faulty", options={"fault": fault}).run(labs[0].only(labs[0].members[:1]), labs[1], Run())
+
+
+def test_saving_replaces_a_model_and_nothing_else(model, slide, tmp_path):
+    model.target.template.save(tmp_path / "lab.template")
+    for path in (slide, tmp_path / "lab.template"):
+        before = path.read_bytes()
+        with pytest.raises(OutputError, match="is not a model"):
+            model.save(path)
+        assert path.read_bytes() == before
+    for origin in ("first", "second"):
+        model.model_copy(update={"origin": origin}).save(tmp_path / "a.model")
+    assert Model.load(tmp_path / "a.model").origin == "second"
 
 
 def test_a_result_records_its_model_and_is_reused_for_that_model_only(model, slide, picture, tmp_path):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stainsvc
-from stainsvc.base.errors import InputError
+from stainsvc.base.errors import InputError, OutputError
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.stains import angle_between, concentrations
 from tests.scans import IHC, LAB_A, LAB_B, TEXTBOOK, blurred, difference, immunostained, scan
@@ -22,6 +22,16 @@ def test_a_template_survives_saving_and_gives_the_same_pixels(tmp_path, slide, s
     template.save(tmp_path / "lab.template")
     assert stainsvc.Template.load(tmp_path / "lab.template").digest == template.digest
     assert stainsvc.fit(other, template=tmp_path / "lab.template") == stainsvc.fit(other, template=template)
+
+
+def test_saving_replaces_a_template_and_nothing_else(tmp_path, slide, saved):
+    template, before = stainsvc.Template.load(saved), slide.read_bytes()
+    with pytest.raises(OutputError, match="is not a template"):
+        template.save(slide)
+    assert slide.read_bytes() == before
+    stainsvc.Template.create([slide]).save(tmp_path / "lab.template")
+    template.save(tmp_path / "lab.template")
+    assert stainsvc.Template.load(tmp_path / "lab.template").digest == template.digest
 
 
 def test_a_file_its_folder_and_its_array_make_the_same_template(slide, picture):
