@@ -105,7 +105,8 @@ def check_existing(task: Task, overwrite: bool) -> Result | None:
                 task.report, "already exists and is not a QC report of this version", OVERWRITE_REMEDY
             ) from error
     exists = os.path.lexists(task.output)
-    describes_other = bool(report and report.output and task.report.with_name(report.output).exists())
+    described = _identity(task.report.with_name(report.output)) if report and report.output else None
+    describes_other = described not in (None, _identity(task.output))
     if not (exists or describes_other):
         return None
     fingerprint = (
@@ -118,8 +119,9 @@ def check_existing(task: Task, overwrite: bool) -> Result | None:
     )
     if exists:
         _check_is_same(task, fingerprint)
-    elif not report_holds:
-        raise OutputError(task.report, "already reports on a result from another slide or recipe", OVERWRITE_REMEDY)
+    if report and describes_other and not report_holds:
+        cause = f"already reports on {report.output}, which is from another slide or recipe"
+        raise OutputError(task.report, cause, OVERWRITE_REMEDY)
     if not (exists and report and report_holds and report.output):
         return None  # another format of the same result, or a run that died before writing the report
     return Result(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,7 +61,7 @@ def explain(error: Exception, source: Path, output: Path) -> StainsvcError:
 def _publish(task: Task, draft: Path, report: Report) -> Result:
     """The output first: a rerun makes up for a missing report, but would trust a report without an output."""
     result = Result(source=task.source, verdict=report.verdict, reasons=report.reasons, offset=report.source.offset)
-    if report.output is None and task.output.exists():
+    if report.output is None and (task.output.exists() or _has_its_result(task.report)):
         return replace(result, reasons=(*report.reasons, "The earlier result and its report were kept."))
     report_draft, spare = draft.with_suffix(".report"), draft.with_suffix(".spare")
     write_flushed(report_draft, report.to_bytes())
@@ -69,3 +69,9 @@ def _publish(task: Task, draft: Path, report: Report) -> Result:
         publish(draft, task.output, spare)
     publish(report_draft, task.report, spare)
     return replace(result, output=task.output if report.output else None, report=task.report)
+
+
+def _has_its_result(report: Path) -> bool:
+    with suppress(InputError):
+        return (name := Report.load(report).output) is not None and report.with_name(name).exists()
+    return False

@@ -73,6 +73,35 @@ def test_two_formats_of_one_result_share_a_folder_but_two_methods_do_not(slide, 
         stainsvc.normalize(slide, out, "reinhard", format="png")
 
 
+def test_the_report_of_another_result_is_replaced_only_when_told_to_overwrite(slide, out):
+    other = {"method": "macenko", "format": "tiff"}
+    stainsvc.normalize(slide, out)
+    stainsvc.normalize(slide, out, overwrite=True, **other)
+    before = snapshot(out)
+    with pytest.raises(OutputError, match=r"qc\.json: already reports on slide\.tif.*--overwrite"):
+        stainsvc.normalize(slide, out)
+    assert stainsvc.normalize(slide, out, **other).skipped
+    assert snapshot(out) == before
+    (out / "slide.tif").unlink()
+    assert [stainsvc.normalize(slide, out).skipped for _ in range(2)] == [False, True]
+
+
+def test_a_report_left_from_before_its_result_was_replaced_is_made_anew(slide, out):
+    report = stainsvc.normalize(slide, out).report
+    stale = report.read_bytes()
+    stainsvc.normalize(slide, out, "macenko", overwrite=True)
+    report.write_bytes(stale)
+    assert [stainsvc.normalize(slide, out, "macenko").skipped for _ in range(2)] == [False, True]
+
+
+def test_a_hold_keeps_the_report_of_a_result_in_another_format(slide, section, out):
+    write_slide(slide, scan(section * 0, LAB_A))
+    stainsvc.normalize(slide, out, force=True)
+    before = snapshot(out)
+    assert stainsvc.normalize(slide, out, format="tiff").output is None
+    assert snapshot(out) == before
+
+
 @pytest.mark.parametrize("lost", ["report", "output"])
 def test_half_of_a_result_is_made_whole(slide, out, lost):
     first = stainsvc.normalize(slide, out)
