@@ -11,6 +11,7 @@ from stainsvc.catalog import tables as t
 from stainsvc.catalog.database import MAX_ID, Connection, now, take_turn
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.search import JobFilter, matching_ids, with_ids
+from stainsvc.outputs.provenance import Recipe
 
 
 def pending(connection: Connection, limit: int, after: int | None = None, lab: str | None = None) -> list[JobRecord]:
@@ -24,6 +25,14 @@ def count_pending(connection: Connection, before: int | None = None) -> int:
     """With ids below `before`."""
     query = select(func.count()).where(t.jobs.c.review == Review.PENDING, t.jobs.c.id < (before or MAX_ID))
     return connection.execute(query).scalar_one()
+
+
+def standing_rejection(connection: Connection, slide_id: int | None, fingerprint: str, recipe: Recipe) -> int | None:
+    """The job in which this result was rejected, if that is the latest decision on it."""
+    query = select(t.jobs.c.id, t.jobs.c.review, t.jobs.c.recipe).filter_by(slide_id=slide_id, fingerprint=fingerprint)
+    query = query.where(t.jobs.c.reviewed_at.is_not(None)).order_by(t.jobs.c.reviewed_at.desc())
+    latest = next((job for job in connection.execute(query).all() if Recipe.model_validate(job.recipe) == recipe), None)
+    return latest.id if latest and latest.review in (Review.REJECTED, Review.RERUN) else None
 
 
 def accept(connection: Connection, job_id: int, actor: str, note: str | None = None, *, overrule: bool = False) -> None:

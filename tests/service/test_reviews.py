@@ -9,6 +9,7 @@ from stainsvc.catalog import notices, reviews
 from stainsvc.qc.report import Report
 from stainsvc.service.purging.removing import purge
 from stainsvc.slides.synthetic import write_slide
+from stainsvc_worker import steps
 from tests.service.operating import finished, names_in, records, work
 from tests.service.serving import api_on_a_thread, new_token
 from tests.service.site import embedded_only
@@ -85,6 +86,37 @@ def test_a_rejected_result_is_set_aside_and_can_be_had_back(site, small, ann):
 
     purge(site.service, first.slide_id, "test")
     assert (names_in(site.out), site.job(twin.id).review_note) == ([], None)
+
+
+@pytest.mark.parametrize("undo", ["release", "overrule"])
+def test_a_rejection_holds_later_jobs_until_a_person_decides_otherwise(site, small, ann, undo):
+    first, twin = (finished(site, small, **DOUBTED) for _ in range(2))
+    ann.reject(first.id)
+    for force in (False, True):
+        again = finished(site, small, force=force, **DOUBTED)
+        assert (again.state, again.verdict, again.review, again.output) == ("held", "hold", "pending", None)
+        assert any(f"rejected the same result in job {job.id}." in again.reasons[0] for job in (first, twin))
+        assert Report.load(site.path(again.report)).codes == ("rejected", "pixel_size")
+        assert not (site.out / "small.tif").exists()
+    ann.accept(again.id) if undo == "release" else ann.accept(first.id, overrule=True)
+    work(site)
+    assert (site.out / "small.tif").exists()
+    assert finished(site, small, **DOUBTED).state == "done"
+
+
+@embedded_only
+def test_a_rejection_covers_neither_another_recipe_nor_another_scan(site, small, picture, ann):
+    rerun = ann.rerun(finished(site, small, **DOUBTED).id, method="reinhard")
+    assert (finished(site, small, **DOUBTED).state, site.job(rerun.id).state) == ("held", "done")
+    write_slide(small, picture[300:900, 350:1000][::-1])
+    assert finished(site, small, **DOUBTED).state == "done"
+
+
+@embedded_only
+def test_a_rejection_holds_a_job_that_is_already_rendering(site, small, ann, monkeypatch):
+    first = finished(site, small, **DOUBTED)
+    monkeypatch.setattr(steps, "check_unchanged", lambda *_: ann.reject(first.id))
+    assert (finished(site, small, **DOUBTED).state, (site.out / "small.tif").exists()) == ("held", False)
 
 
 @embedded_only

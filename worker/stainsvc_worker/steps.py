@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path, PurePosixPath
 
-from stainsvc.base.choices import State
+from stainsvc.base.choices import State, Verdict
 from stainsvc.base.errors import SourceChangedError, StainsvcError, UnavailableError
 from stainsvc.base.files import flush_folder, write_flushed
 from stainsvc.base.staging import publish
-from stainsvc.catalog import outputs, queue
+from stainsvc.catalog import outputs, queue, reviews
 from stainsvc.catalog.jobs import JobRecord
 from stainsvc.catalog.location import Location
 from stainsvc.catalog.queue import Lease
@@ -42,6 +42,7 @@ from stainsvc_worker.plan import Plan, Rendered, Staged, load_prepared, save_pre
 from stainsvc_worker.pulse import Pulse
 
 _DRAFT, _REPORT = "output", "qc"
+_REJECTED = "rejected"  # the code of a reason
 
 
 class SkippedError(StainsvcError):
@@ -96,6 +97,8 @@ class SlideAttempt(Attempt):
             folder = self._make_folder()
             output, report_at = reserve_name(self._service, self.record, self.route.output, recipe)
             prepared = prepare(job, source, slide, stamp, PurePosixPath(output.path).name, self._threads)
+            if held := self._held_as_rejected(prepared.report):
+                prepared = Prepared(None, held)
             if prepared.transform and len(parts := self._split(job, slide, prepared.transform, pyramid)) > 1:
                 save_prepared(prepared, prepared.transform, folder)
                 plan = Plan(folder=folder.name, parts=parts, output=output, report=report_at)
@@ -138,9 +141,24 @@ class SlideAttempt(Attempt):
         self._publish(report, folder, plan.output, plan.report)
 
     def _report(self, prepared: Prepared, observed: list[Observed]) -> Report:
+        report = prepared.completed(observed, self.route.order.force or self._is_released(prepared.report))
+        return self._held_as_rejected(report) or report  # again, since a reviewer may have decided meanwhile
+
+    def _is_released(self, report: Report) -> bool:
         """A release does not cover another scan that has taken the slide's place."""
-        is_released = self._request.released == prepared.report.source.fingerprint
-        return prepared.completed(observed, self.route.order.force or is_released)
+        return self._request.released == report.source.fingerprint
+
+    def _held_as_rejected(self, report: Report) -> Report | None:
+        """Where a reviewer has rejected this very result. `force` does not outweigh a person."""
+        if self._is_released(report) or _REJECTED in report.codes:
+            return None
+        with self._service.catalog.reading() as connection:
+            job = reviews.standing_rejection(connection, self.record.slide_id, report.source.fingerprint, report.recipe)
+        if job is None:
+            return None
+        reason = f"A reviewer rejected the same result in job {job}. To publish it all the same, release this job."
+        found = {"reasons": (reason, *report.reasons), "codes": (_REJECTED, *report.codes)}
+        return report.model_copy(update={"verdict": Verdict.HOLD, "output": None, **found})
 
     def _publish(self, report: Report, folder: Path, output: Location, report_at: Location) -> None:
         is_held = report.output is None
