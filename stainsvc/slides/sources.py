@@ -22,6 +22,12 @@ class Source:
     """Every file that the slide's pixels depend on, in a stable order. Opening it names any that is missing."""
     framing: Framing | None = None
     """How to show it, where one batch has slides that differ in that."""
+    is_series: bool = False
+    """Of DICOM files."""
+
+    def under(self, folder: PurePosixPath) -> "Source":
+        """Named for lying in this relative `folder`. A series stands in for its folder, whose name it holds."""
+        return replace(self, name=(folder.parent if self.is_series else folder) / self.name)
 
     def fingerprint(self) -> str:
         """A hash of the whole content. It is the same for any copy, under any name."""
@@ -103,7 +109,9 @@ class _Finder:
                 from stainsvc.slides.readers.dicom_series import group_series
 
                 for key, files in group_series(paths).items():
-                    source = Source(files[0], PurePosixPath(series_name(_real(folder).name, key)), files)
+                    source = Source(
+                        files[0], PurePosixPath(series_name(_real(folder).name, key)), files, is_series=True
+                    )
                     self._series[folder] |= {file.name: source for file in files}
         return self._series[folder]
 
@@ -131,15 +139,15 @@ class _Finder:
                     seen.add(real)
                     subfolders.append((path, prefix / path.name))
                 else:
-                    yield _under(prefix, self.source(path))
+                    yield self.source(path).under(prefix)
             pending += reversed(subfolders)
 
     def _found_file(self, path: Path, prefix: PurePosixPath) -> Iterator[Source]:
         if series := self.series_in(path.parent).get(path.name):
             if series.path.name == path.name:
-                yield _under(prefix.parent, series)  # its name already holds that of its folder
+                yield series.under(prefix)
         elif path.suffix.lower() in SUFFIXES or (_is_broken_link(path) and not path.suffix):
-            yield _under(prefix, self.source(path))
+            yield self.source(path).under(prefix)
 
 
 def _may_hold_slides(path: Path) -> bool:
@@ -158,10 +166,6 @@ def _is_broken_link(path: Path) -> bool:
 
 def are_nested(first: Path, second: Path) -> bool:
     return first.is_relative_to(second) or second.is_relative_to(first)
-
-
-def _under(prefix: PurePosixPath, source: Source) -> Source:
-    return replace(source, name=prefix / source.name)
 
 
 def _real(path: Path) -> Path:

@@ -18,10 +18,12 @@ from stainsvc.service.watching.running import watching
 from stainsvc.service.watching.watcher import Watcher
 from stainsvc.service.watching.wholeness import examine
 from stainsvc.slides.slide import open_slide
+from stainsvc.slides.sources import find_sources, series_name
 from stainsvc.slides.synthetic import write_slide
 from tests.make_dicom import write_dicom
 from tests.make_vendors import write_vms
 from tests.service.servers import wait_for
+from tests.service.site import embedded_only
 from tests.service.watched import Watched, all_jobs, rewrite_keeping_times
 
 one_set_up = pytest.mark.parametrize("site", ["embedded"], indirect=True)
@@ -239,3 +241,15 @@ def test_a_job_that_a_copy_disturbed_is_redone_though_size_and_time_come_back(si
     assert site.ended(watched.jobs[0].id).state == "cancelled"
     os.utime(watched.path / "a.svs", ns=(times.st_atime_ns, times.st_mtime_ns))
     assert len(watched.settle()) == 2
+
+
+@embedded_only
+@pytest.mark.parametrize(("folder", "stem"), [(".", "slides"), ("case", "case"), ("lab/case", "lab/case")])
+def test_a_series_has_one_name_whether_it_is_walked_watched_or_submitted(site, picture, folder, stem):
+    write_dicom(file := site.slides / folder / "full.dcm", picture[:300, :300])
+    watched = Watched(site, path=site.slides)
+    watched.settle()
+    for given in (file, file.parent):
+        site.submit(given)
+    names = [job.name for job in watched.jobs] + [str(source.name) for source in find_sources([site.slides])]
+    assert names == [series_name(stem, "1.2.3")] * 4

@@ -75,7 +75,7 @@ def _new_job(service: Service, submission: Submission, route: Route, actor: str)
         slide=slide,
         slide_key=service.catalog.key_for(*slide),
         stamp=stamp,
-        name=f"{PurePosixPath(slide.path).parent / source.name}{suffix}",
+        name=f"{source.under(PurePosixPath(slide.path).parent).name}{suffix}",
         request=Request(route=route).model_dump(mode="json"),
         uses_gpu=route.uses_gpu,
         priority=submission.priority,
