@@ -112,8 +112,9 @@ def scan(picture, folder, repeats):
             connection.execute(insert(tables.slides), known)
         watcher = Watcher(service, service.config.watch[0], "slides")
         first, *later = (watcher.scan() for _ in range(1 + repeats))
-        again = statistics.median(record.scan_seconds for record in later)
-        print(f"A scan of {first.slides:,} known files: {first.scan_seconds:.1f} s after a restart, then {again:.1f} s")
+        again = statistics.median(record.last_scan_seconds for record in later)
+        restarted = first.last_scan_seconds
+        print(f"A scan of {first.slides:,} known files: {restarted:.1f} s after a restart, then {again:.1f} s")
 
 
 def seconds_of(call):

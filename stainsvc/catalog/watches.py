@@ -28,8 +28,8 @@ class Known(NamedTuple):
 class WatchRecord:
     name: str
     scanned_at: datetime
-    scan_seconds: float
-    """How long the last scan took."""
+    last_scan_seconds: float
+    """How long it took."""
     slides: int
     waiting: int
     """Of those slides, the ones that are not yet known to be whole."""

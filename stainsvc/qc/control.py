@@ -35,7 +35,7 @@ class Run:
 class Chart:
     baseline: tuple[float, ...] = ()
     """The values so far, until there are enough."""
-    centre: float = 0
+    center: float = 0
     spread: float = 0
     """The standard deviation; 0 until the baseline is whole."""
     up: Run = Run()
@@ -57,11 +57,11 @@ def advance(chart: Chart, value: float, least_spread: float, allowance: float = 
     if not chart.spread:
         baseline = (*chart.baseline, value)
         return Chart(baseline) if len(baseline) < BASELINE else _fitted(baseline, least_spread), False
-    deviation = value - chart.centre
+    deviation = value - chart.center
     score = min(max(deviation / chart.spread, -LIMIT), LIMIT)
     up, down = _extended(chart.up, score - allowance, deviation), _extended(chart.down, -score - allowance, deviation)
     is_new = up.has_signalled > chart.up.has_signalled or down.has_signalled > chart.down.has_signalled
-    return Chart((), chart.centre, chart.spread, up, down), is_new
+    return Chart((), chart.center, chart.spread, up, down), is_new
 
 
 def _fitted(baseline: Sequence[float], least_spread: float) -> Chart:
@@ -71,7 +71,7 @@ def _fitted(baseline: Sequence[float], least_spread: float) -> Chart:
     usual, suspects = ranked[:-_SUSPECTS], ranked[-_SUSPECTS:]
     reach = _OUTLIER * max(statistics.stdev(usual), least_spread)
     usual += [value for value in suspects if abs(value - median) <= reach]
-    return Chart(centre=statistics.fmean(usual), spread=max(statistics.stdev(usual), least_spread))
+    return Chart(center=statistics.fmean(usual), spread=max(statistics.stdev(usual), least_spread))
 
 
 def _extended(run: Run, excess: float, deviation: float) -> Run:

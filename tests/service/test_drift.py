@@ -79,7 +79,7 @@ def test_a_shift_alerts_once_and_a_new_baseline_ends_it(site, small, receiver):
         add_slides(site, job_id, 60, hematoxylin_strength=1.5)
         (series,) = client.drift_series()
         assert (series.first, series.slides, gauges(api)) == (126, 185, {})
-        assert series.limits["hematoxylin_strength"].centre == pytest.approx(1.5, abs=0.01)
+        assert series.limits["hematoxylin_strength"].center == pytest.approx(1.5, abs=0.01)
         assert [point.number for point in client.drift_points(series.id)] == list(range(185, 0, -1))
 
 

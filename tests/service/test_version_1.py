@@ -43,3 +43,4 @@ def test_every_table_can_be_filled_and_charts_are_stored_by_name(site, small, mo
         rows = {name: connection.execute(select(table)).first() for name, table in tables.metadata.tables.items()}
     assert [name for name, row in rows.items() if row is None] == []
     assert rows["drift_series"].charts["hematoxylin_strength"]["up"]["total"] == 0
+    assert rows["drift_series"].charts["hematoxylin_strength"]["center"] == 0

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stainsvc.qc.control import BASELINE, Chart, advance
 from stainsvc.qc.drift import WATCHED, observe, tell
 
-UNIT = Chart(centre=0, spread=1)
+UNIT = Chart(center=0, spread=1)
 HEMATOXYLIN = WATCHED["hematoxylin_strength"]
 
 
@@ -33,7 +33,7 @@ def test_the_baseline_gives_the_mean_and_deviation_without_outliers():
     usual = np.random.RandomState(0).normal(5, 2, BASELINE - 2)
     assert not follow(Chart(), [*usual, 1000])[0].spread
     chart, signals = follow(Chart(), [*usual, 1000, -40])
-    assert (chart.centre, chart.spread, signals) == (pytest.approx(usual.mean()), pytest.approx(usual.std(ddof=1)), [])
+    assert (chart.center, chart.spread, signals) == (pytest.approx(usual.mean()), pytest.approx(usual.std(ddof=1)), [])
 
 
 def test_a_second_kind_of_slide_is_part_of_the_baseline():
@@ -55,7 +55,7 @@ def test_one_odd_slide_is_no_shift_and_a_lasting_shift_signals_once():
 @given(st.lists(st.floats(-5, 5), max_size=60), st.sampled_from([-8, -1, 0.25, 16]))
 def test_it_depends_on_neither_the_unit_nor_the_sign(values, unit):
     scaled = [unit * each for each in values]
-    assert follow(Chart(centre=0, spread=abs(unit)), scaled)[1] == follow(UNIT, values)[1]
+    assert follow(Chart(center=0, spread=abs(unit)), scaled)[1] == follow(UNIT, values)[1]
 
 
 def slides(random, count, strength=1.0):
@@ -87,7 +87,7 @@ def test_a_hue_is_watched_less_keenly_than_a_strength():
 
 
 def test_a_shift_is_told_in_the_measure_s_own_terms():
-    charts = {"hematoxylin_strength": Chart(centre=math.log(2), spread=0.03), "eosin_hue": Chart(centre=-10, spread=1)}
+    charts = {"hematoxylin_strength": Chart(center=math.log(2), spread=0.03), "eosin_hue": Chart(center=-10, spread=1)}
     for _ in range(3):
         charts, changes = observe(charts, {"hematoxylin_strength": 1.7, "eosin_hue": -4, "glass_brightness": 240})
     assert changes == {"hematoxylin_strength": -0.15, "eosin_hue": 6}

@@ -128,7 +128,7 @@ def upgrade() -> None:
         "watches",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("scanned_at", sa.DateTime(), nullable=False),
-        sa.Column("scan_seconds", sa.Double(), nullable=False),
+        sa.Column("last_scan_seconds", sa.Double(), nullable=False),
         sa.Column("slides", sa.Integer(), nullable=False),
         sa.Column("waiting", sa.Integer(), nullable=False),
         sa.Column("problem", sa.Text(), nullable=True),

@@ -55,7 +55,7 @@ watches = Table(
     metadata,
     Column("name", Text, primary_key=True),
     required("scanned_at", Moment),
-    required("scan_seconds", Double),
+    required("last_scan_seconds", Double),
     required("slides", Integer),
     required("waiting", Integer),  # seen, but not yet whole
     Column("problem", Text),

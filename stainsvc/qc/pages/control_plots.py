@@ -26,7 +26,7 @@ class Reading(NamedTuple):
 
 class Band(NamedTuple):
     lower: float
-    centre: float
+    center: float
     upper: float
 
 
@@ -78,10 +78,10 @@ def sparkline(values: Sequence[float], band: Band | None, label: str) -> Markup:
 
     step = _SPARK_WIDTH / max(len(values) - 1, 1)
     line = " ".join(f"{index * step:.0f},{y(value)}" for index, value in enumerate(values))
-    centre = f'<path class="baseline" d="M0 {y(band.centre)}h{_SPARK_WIDTH}"/>' if band else ""
+    center = f'<path class="baseline" d="M0 {y(band.center)}h{_SPARK_WIDTH}"/>' if band else ""
     return Markup(
         f'<svg class="plot spark" viewBox="-2 -2 {_SPARK_WIDTH + 4} {_SPARK_HEIGHT + 4}" role="img" '
-        f'aria-label="{escape(label)}">{centre}<polyline class="curve" points="{line}"/></svg>'
+        f'aria-label="{escape(label)}">{center}<polyline class="curve" points="{line}"/></svg>'
     )
 
 
@@ -95,7 +95,7 @@ def _baseline(scale: _Scale, baseline: range) -> str:
 
 def _limits(scale: _Scale, band: Band, first: int) -> str:
     start, parts = scale.x(max(first, 0) - 0.5), []
-    is_roomy = scale.y(band.centre) - scale.y(band.upper) >= 10
+    is_roomy = scale.y(band.center) - scale.y(band.upper) >= 10
     for name, value in zip(("Lower", "Mean", "Upper"), band, strict=True):
         parts.append(f'<path class="{"mean" if name == "Mean" else "limit"}" d="M{start} {scale.y(value)}H{_WIDTH}"/>')
         if is_roomy or name == "Mean":

@@ -76,6 +76,6 @@ def _view(series: drift.Series, open_alerts: dict[int, int]) -> Series:
 
 
 def _limits(watched: Watched, chart: Chart) -> Limits:
-    lower, centre, upper = (round(watched.plain(chart.centre + side * LIMIT * chart.spread), 4) for side in (-1, 0, 1))
+    lower, center, upper = (round(watched.plain(chart.center + side * LIMIT * chart.spread), 4) for side in (-1, 0, 1))
     change = None if chart.shift is None else watched.change(chart.shift)
-    return Limits(centre=centre, lower=lower, upper=upper, change=change)
+    return Limits(center=center, lower=lower, upper=upper, change=change)

@@ -100,7 +100,7 @@ def _panel(series: Series, name: str, points: Sequence[Point], alerts: Sequence[
 
 
 def _band(limits: Limits | None) -> Band | None:
-    return Band(limits.lower, limits.centre, limits.upper) if limits else None
+    return Band(limits.lower, limits.center, limits.upper) if limits else None
 
 
 def _colors(points: Sequence[Point]) -> Markup:

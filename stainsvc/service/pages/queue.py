@@ -100,5 +100,5 @@ def prioritize(request: Request, job_id: int, service: TheService, actor: Submit
 
 
 def _is_silent(service: Service, watch: WatchRecord, at: datetime) -> bool:
-    usual = service.config.scan_seconds + (1 + REST_PER_SECOND) * watch.scan_seconds
+    usual = service.config.scan_seconds + (1 + REST_PER_SECOND) * watch.last_scan_seconds
     return at - watch.scanned_at > timedelta(seconds=usual + _LATE_SECONDS)

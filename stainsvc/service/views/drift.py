@@ -6,7 +6,7 @@ from stainsvc.service.views.base import View
 
 
 class Limits(View):
-    centre: float
+    center: float
     lower: float
     upper: float
     change: float | None

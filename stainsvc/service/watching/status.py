@@ -20,7 +20,9 @@ class Status:
         self._service, self._clock, self._reported_at = service, clock, -math.inf
         with service.catalog.reading() as connection:
             slides = next((watch.slides for watch in watches.list_all(connection) if watch.name == name), 0)
-        self.record = WatchRecord(name=name, scanned_at=now(), scan_seconds=0, slides=slides, waiting=0, problem=None)
+        self.record = WatchRecord(
+            name=name, scanned_at=now(), last_scan_seconds=0, slides=slides, waiting=0, problem=None
+        )
 
     def report(
         self, started: float, slides: int, waiting: int, problem: str | None, detail: Exception | None = None
@@ -34,7 +36,7 @@ class Status:
             log("watch_recovered", watch=record.name)
         if record != self.record:
             self._reported_at = -math.inf
-        self.record = replace(record, scanned_at=now(), scan_seconds=self._clock() - started)
+        self.record = replace(record, scanned_at=now(), last_scan_seconds=self._clock() - started)
         if self._clock() >= self._reported_at + _REPORT_SECONDS:
             with self._service.catalog.writing() as connection:
                 watches.report(connection, self.record)
