@@ -54,10 +54,12 @@ def decode_openslide(slide, threads):
 def normalize(source, out, threads, *options):
     """As a program that is already running. `options` are the command's, as --name=value."""
     import stainsvc
+    from stainsvc.pipeline.keywords import OUTPUT_SETTINGS
 
     keywords = (option.removeprefix("--").split("=", 1) for option in options)
     source, chosen = Path(source), dict(keywords, threads=int(threads), force=True)
-    stainsvc.fit(np.random.default_rng(0).integers(99, 255, (99, 99, 3), np.uint8), **chosen)
+    for_fit = {name: value for name, value in chosen.items() if name not in OUTPUT_SETTINGS}
+    stainsvc.fit(np.random.default_rng(0).integers(99, 255, (99, 99, 3), np.uint8), **for_fit)
     started = time.perf_counter()
     for path in sorted(source.iterdir()) if source.is_dir() else [source]:
         stainsvc.normalize(path, out, **chosen)

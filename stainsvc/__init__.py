@@ -78,7 +78,8 @@ _HOMES = {
     "train": "training.api",
 }
 _NEED_TORCH = {"DomainAdversarial", "GradientReversal", "TileDataset"}
-__all__ = ["__version__", *_HOMES]
+# Only what can be imported, since `import *`, `help` and completion fetch every name.
+__all__ = ["__version__", *(name for name in _HOMES if name not in _NEED_TORCH or find_spec("torch"))]
 
 
 def __getattr__(name: str) -> Any:
@@ -90,5 +91,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    """Only what can be imported, since `help` and completion fetch every name."""
-    return [name for name in __all__ if name not in _NEED_TORCH or find_spec("torch")]
+    return __all__

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 DEFAULT_METHOD = "vahadane"
 DEFAULT_QUALITY = 85
+DEFAULT_GLASS = 245  # the level, in a template that is made from numbers
 DEVICE_PATTERN = r"^(auto|cpu|mps|cuda(:[0-9]{1,2})?)$"
 
 

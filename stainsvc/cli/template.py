@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from stainsvc.base.choices import DEFAULT_METHOD
+from stainsvc.base.choices import DEFAULT_GLASS, DEFAULT_METHOD
 from stainsvc.base.errors import InputError, OutputError, UsageError
 from stainsvc.base.files import needs_overwrite, stored_at, write_atomically
 from stainsvc.base.text import printable
@@ -111,21 +111,22 @@ def import_numbers(
     lab_mean: Annotated[str | None, Option(metavar="L,A,B", help="The tissue's mean in CIELAB.")] = None,
     lab_deviation: Annotated[str | None, Option(metavar="L,A,B", help="Its standard deviation.")] = None,
     opencv: Annotated[bool, Option("--opencv", help="The Lab numbers are on OpenCV's 8-bit scale.")] = False,
-    glass: Annotated[float, Option(min=100, max=255, metavar="LEVEL", help="The level of bare glass (Io).")] = 245,
+    glass: Annotated[
+        float, Option(min=100, max=255, metavar="LEVEL", help="The level of bare glass (Io).")
+    ] = DEFAULT_GLASS,
     overwrite: _Overwrite = False,
 ) -> None:
     """Make a template from published numbers: two stains with concentrations, or Lab means and deviations."""
     from stainsvc.methods.published import from_opencv
     from stainsvc.methods.template import Template
 
-    light = (glass, glass, glass)
     if hematoxylin and eosin and concentrations and not (lab_mean or lab_deviation):
         first, second = _numbers("--concentrations", concentrations, 2)
         stains = _triple("--hematoxylin", hematoxylin), _triple("--eosin", eosin)
-        template = Template.from_stains(stains, (first, second), light)
+        template = Template.from_stains(stains, (first, second), glass)
     elif lab_mean and lab_deviation and not (hematoxylin or eosin or concentrations):
         moments = _triple("--lab-mean", lab_mean), _triple("--lab-deviation", lab_deviation)
-        template = Template.from_moments(*(from_opencv(*moments) if opencv else moments), light)
+        template = Template.from_moments(*(from_opencv(*moments) if opencv else moments), glass)
     else:
         raise UsageError("Give --hematoxylin, --eosin and --concentrations, or else --lab-mean and --lab-deviation.")
     _save(template, out, overwrite=overwrite)

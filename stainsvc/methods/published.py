@@ -1,8 +1,10 @@
 """Tissue pixels made up to have the numbers that a paper or a library gives for its reference image."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from stainsvc.base.arrays import Pixels, Triple, to_levels
+from stainsvc.base.arrays import Pixels, Triple, as_triple, to_levels
 from stainsvc.base.errors import UsageError
 from stainsvc.color.density import from_density
 from stainsvc.color.lab import from_lab, to_lab
@@ -16,7 +18,6 @@ _NEAR_ENOUGH = 1.0  # CIELAB units
 
 def pixels_with_stains(stains: tuple[Triple, Triple], concentrations: tuple[float, float], glass: Triple) -> Pixels:
     """With the mix of nuclei, cytoplasm and stroma of typical tissue. Raises UsageError for impossible numbers."""
-    _check_glass(glass)
     vectors = np.array(stains, float)
     if not (vectors.min() >= 0 and vectors.max() <= _DENSEST and vectors.any(axis=1).all()):
         raise UsageError(f"A stain vector is the optical density of red, green and blue, each from 0 to {_DENSEST}.")
@@ -34,7 +35,6 @@ def pixels_with_stains(stains: tuple[Triple, Triple], concentrations: tuple[floa
 
 def pixels_with_moments(like: Pixels, mean: Triple, deviation: Triple, glass: Triple) -> Pixels:
     """`like`, moved and stretched in CIELAB. Raises UsageError for numbers that no tissue has."""
-    _check_glass(glass)
     if not (0 < mean[0] < 100 and np.abs(mean[1:]).max() < 90 and all(0 < each < 100 for each in deviation)):
         raise UsageError(
             "L* is 0 to 100, a* and b* lie around 0, and deviations are 0 to 100. "
@@ -56,6 +56,10 @@ def from_opencv(mean: Triple, deviation: Triple) -> tuple[Triple, Triple]:
     return (mean[0] / 2.55, mean[1] - 128, mean[2] - 128), (deviation[0] / 2.55, deviation[1], deviation[2])
 
 
-def _check_glass(glass: Triple) -> None:
-    if not all(1 <= level <= 255 for level in glass):
-        raise UsageError("The glass is given in levels of red, green and blue, from 1 to 255.")
+def glass_levels(glass: float | Triple) -> Triple:
+    """Raises UsageError unless it is one level or three."""
+    with suppress(TypeError, ValueError):
+        levels = np.broadcast_to(np.array(glass, float), 3)
+        if levels.min() >= 1 and levels.max() <= 255:
+            return as_triple(levels)
+    raise UsageError("The glass is one level, or three for red, green and blue, from 1 to 255.")

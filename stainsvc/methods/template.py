@@ -10,6 +10,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from stainsvc.base.arrays import Pixels, Triple, as_triple, packed, to_levels, unpacked, with_alpha, without_alpha
+from stainsvc.base.choices import DEFAULT_GLASS
 from stainsvc.base.errors import InputError, UsageError
 from stainsvc.base.files import stored_at, write_atomically
 from stainsvc.base.tensor_files import FileFormat, digest_of
@@ -17,7 +18,7 @@ from stainsvc.base.threads import available_cores
 from stainsvc.color.density import from_density
 from stainsvc.color.profiles import is_rgb_profile, srgb_profile
 from stainsvc.color.tissue import Stain, TissueColors
-from stainsvc.methods.published import pixels_with_moments, pixels_with_stains
+from stainsvc.methods.published import glass_levels, pixels_with_moments, pixels_with_stains
 from stainsvc.methods.vetting import color_faults, scan_faults
 from stainsvc.slides.regions import RegionChoice
 from stainsvc.slides.sample import MAX_PIXELS, Sample, pool_samples, sample_slide
@@ -90,13 +91,23 @@ class Template(TissueColors):
         return cls(pixels=pooled.pixels, glass=pooled.glass, profile=pooled.profile)
 
     @classmethod
-    def from_stains(cls, stains: tuple[Triple, Triple], concentrations: tuple[float, float], glass: Triple) -> Self:
-        """From hematoxylin and eosin OD vectors, and each one's 99th-percentile concentration, in sRGB."""
+    def from_stains(
+        cls, stains: tuple[Triple, Triple], concentrations: tuple[float, float], glass: float | Triple = DEFAULT_GLASS
+    ) -> Self:
+        """From hematoxylin and eosin OD vectors, and each one's 99th-percentile concentration, in sRGB.
+
+        `glass` is the level of bare glass, or its three of red, green and blue.
+        """
+        glass = glass_levels(glass)
         return cls(pixels=pixels_with_stains(stains, concentrations, glass), glass=glass, profile=srgb_profile())
 
     @classmethod
-    def from_moments(cls, mean: Triple, deviation: Triple, glass: Triple) -> Self:
-        """From the tissue's mean and standard deviation in CIELAB, in sRGB."""
+    def from_moments(cls, mean: Triple, deviation: Triple, glass: float | Triple = DEFAULT_GLASS) -> Self:
+        """From the tissue's mean and standard deviation in CIELAB, in sRGB.
+
+        `glass` is the level of bare glass, or its three of red, green and blue.
+        """
+        glass = glass_levels(glass)
         pixels = pixels_with_moments(builtin_template().pixels, mean, deviation, glass)
         return cls(pixels=pixels, glass=glass, profile=srgb_profile())
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stainsvc
-from stainsvc.base.errors import InputError, OutputError
+from stainsvc.base.errors import InputError, OutputError, UsageError
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.stains import angle_between, concentrations
 from tests.scans import IHC, LAB_A, LAB_B, TEXTBOOK, blurred, difference, immunostained, scan
@@ -56,6 +56,21 @@ def test_a_template_made_from_numbers_gives_those_numbers_back():
     np.testing.assert_allclose(
         np.percentile(concentrations(template.density, found), 99, axis=0), (1.8, 0.9), rtol=0.06
     )
+
+
+@pytest.mark.parametrize(
+    ("make", "numbers"),
+    [
+        (stainsvc.Template.from_stains, (LAB_B["stains"], (1.8, 0.9))),
+        (stainsvc.Template.from_moments, ((62, 28, -16), (12, 7, 6))),
+    ],
+)
+def test_glass_is_one_level_or_three(make, numbers):
+    assert make(*numbers, 240).digest == make(*numbers, (240, 240, 240)).digest
+    assert make(*numbers).glass == (245, 245, 245)
+    for wrong in (0, 256, float("nan"), (240, 240), "white", None):
+        with pytest.raises(UsageError, match="one level, or three"):
+            make(*numbers, wrong)
 
 
 def test_glass_and_mixed_stains_are_refused(section, picture):

@@ -27,8 +27,16 @@ def test_a_public_name_has_a_docstring_and_type_checkers_see_it(name):
     assert public.__module__.startswith(homes[name])
 
 
-def test_without_torch_help_works_and_a_name_that_needs_it_says_so():
-    code = "import sys; sys.modules['torch'] = None; import stainsvc; help(stainsvc); from stainsvc import TileDataset"
+def test_without_torch_help_and_importing_all_work_and_a_name_that_needs_it_says_so():
+    code = """if True:  # torch is hidden from the finder, since SciPy trips over None in sys.modules
+        from importlib.machinery import PathFinder
+        find = PathFinder.find_spec
+        PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
+        from stainsvc import *
+        import stainsvc
+        help(stainsvc)
+        from stainsvc import TileDataset
+    """
     process = subprocess.run([sys.executable, "-X", "utf8", "-c", code], capture_output=True, encoding="utf-8")
     assert "NormalizedReader" in process.stdout
     assert "pip install" in process.stderr.splitlines()[-1]
@@ -40,6 +48,7 @@ def test_without_torch_help_works_and_a_name_that_needs_it_says_so():
         ("normalize", ["out"], {"formt": "tiff"}, "Did you mean 'format'"),
         ("normalize", ["out"], {"templat": None}, "Did you mean 'template'"),
         ("fit", [], {"sparsity": 0.1}, "It takes slide, method, .* go in `options`"),
+        ("fit", [], {"format": "tiff"}, "It takes slide, .* exclude, source_mpp, crop, framing, fill_damage"),
         ("NormalizedReader", [], {"quick_overveiw": True}, "Did you mean 'quick_overview'"),
     ],
 )
