@@ -79,13 +79,11 @@ def add(
     actor: str,
 ) -> StoredModel:
     """As the next version of `name`, unless it is the newest one already. `content` is the model's file."""
-    history = model.model_dump(mode="json", include={"origin", "software", "device", "seconds", "options"})
-    slides = {"source_slides": len(model.source.fingerprints), "target_slides": len(model.target.fingerprints)}
     values = model.model_dump(mode="json", include={"method", "pixel_size", "gate", "scores", "losses"})
     values |= {
         "digest": model.digest,
         "passes_gate": model.passes_gate,
-        "provenance": {**history, **slides, **provenance},
+        "provenance": {**model.provenance, **provenance},
     }
     values |= {"file_bytes": len(content), "file_sha256": hashlib.sha256(content).hexdigest()}
     values |= {"fingerprints": " ".join(model.source.fingerprints + model.target.fingerprints)}

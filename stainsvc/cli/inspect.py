@@ -7,14 +7,15 @@ import typer
 from typer import Argument
 
 from stainsvc.base.errors import StainsvcError
-from stainsvc.cli.facts import print_facts
+from stainsvc.cli.facts import model_lines, print_facts
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.terminal import say
 
 
 def inspect(
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT", help="Slides, images, results, templates, or folders.", readable=False)
+        list[Path],
+        Argument(metavar="INPUT", help="Slides, images, results, templates, models, or folders.", readable=False),
     ],
     as_json: AsJson = False,
 ) -> None:
@@ -33,6 +34,8 @@ def inspect(
             say(f"error: {error}")
         if as_json:
             print_facts(facts, as_json=True)
+        elif facts.get("format") == "model":
+            print_facts(model_lines(facts), as_json=False)
         elif "error" not in facts:
             print_facts({name: "unknown" if value is None else value for name, value in facts.items()}, as_json=False)
     raise typer.Exit(int(failed))

@@ -11,6 +11,7 @@ from stainsvc.catalog.database import Catalog, Connection
 from stainsvc.catalog.models import Pair, StoredModel
 from stainsvc.catalog.templates import StoredTemplate
 from stainsvc.catalog.versions import V, Versions
+from stainsvc.cli.facts import model_lines
 from stainsvc.methods.model import Model
 from stainsvc.methods.template import Template
 from stainsvc.service import model_shelf
@@ -68,17 +69,8 @@ class _Models(Shelf[StoredModel]):
         return model_shelf.details(connection, stored).model_dump(mode="json")
 
     def for_people(self, details: Facts) -> Facts:
-        """With a line for each check, evaluation and curve."""
-        facts = {name: value for name, value in details.items() if not isinstance(value, list | dict)}
-        facts["current_for"] = ", ".join(str(Pair(**labs)) for labs in details["current_for"]) or None
-        facts |= details["provenance"] | {"scores": _listed(details["scores"])}
-        for check in details["gate"]:
-            facts[f"gate {check['name']}"] = f"{'passed' if check['passed'] else 'FAILED'}: {check['meaning']}"
-        for number, each in enumerate(details["evaluations"], 1):
-            facts[f"evaluation {number}"] = f"{each['dataset']}, {each['at'][:10]}: {_listed(each['scores'])}"
-        for name, curve in details["losses"].items():
-            facts[f"loss {name}"] = f"from {curve[0]:.4g} to {curve[-1]:.4g}" if curve else None
-        return facts
+        current_for = ", ".join(str(Pair(**labs)) for labs in details["current_for"])
+        return model_lines(details | {"current_for": current_for or None})
 
     def retire(self, connection: Connection, stored: StoredModel, actor: str) -> None:
         promotions.retire(connection, stored, actor)
@@ -95,10 +87,6 @@ class _Models(Shelf[StoredModel]):
 
     def digest_of_file(self, path: Path) -> str:
         return Model.load(path).digest
-
-
-def _listed(scores: dict[str, float]) -> str | None:
-    return ", ".join(f"{name} {score:.4g}" for name, score in scores.items()) or None
 
 
 SHELVES: dict[str, Shelf[Any]] = {"template": _Templates(), "model": _Models()}

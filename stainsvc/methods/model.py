@@ -117,6 +117,15 @@ class Model(Record):
     def passes_gate(self) -> bool:
         return bool(self.gate) and all(check.passed for check in self.gate)
 
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """How it was made, ready for JSON."""
+        history = self.model_dump(mode="json", include={"origin", "software", "device", "seconds", "options"})
+        return history | {
+            "source_slides": len(self.source.fingerprints),
+            "target_slides": len(self.target.fingerprints),
+        }
+
     def weight(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
         """One of the `weights`. Raises UsageError unless it is there, with that shape."""
         if name not in self.weights or self.weights[name].shape != shape:

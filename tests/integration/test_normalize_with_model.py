@@ -14,6 +14,7 @@ from stainsvc.methods.model import Model
 from stainsvc.methods.trainer import Run
 from stainsvc.qc.pictures import CHANGED
 from stainsvc.training.train import Training
+from tests.command import json_lines, run
 from tests.labs import faulty, labs, section  # noqa: F401
 from tests.scans import LAB_A, LAB_B, difference, normalize_picture, read_zarr, scan
 
@@ -39,6 +40,15 @@ def test_saving_replaces_a_model_and_nothing_else(model, slide, tmp_path):
     for origin in ("first", "second"):
         model.model_copy(update={"origin": origin}).save(tmp_path / "a.model")
     assert Model.load(tmp_path / "a.model").origin == "second"
+
+
+def test_inspect_shows_a_model_and_says_what_is_wrong_with_a_damaged_one(model, tmp_path):
+    model.save(file := tmp_path / "a-to-b")
+    (damaged := tmp_path / "cut.model").write_bytes(file.read_bytes()[:-9])
+    facts, failure = json_lines(run("inspect", file, damaged, "--json"))
+    assert (facts["format"], facts["method"], facts["digest"]) == ("model", "transport", model.digest)
+    assert "is not a model, or is a damaged one" in failure["error"]
+    assert f"passed: {model.gate[0].meaning}" in run("inspect", file).stdout
 
 
 def test_a_result_records_its_model_and_is_reused_for_that_model_only(model, slide, picture, tmp_path):
