@@ -50,8 +50,9 @@ class Storage:
         # Among the output folders too, so that a result has the same place when it is submitted as a slide.
         location = _locate(given, self.configured) if is_allowed else None
         if location is None:
-            roots = ", ".join(map(str, self._sources.values())) or "there are none; start the service with --root"
-            raise OutsideRootsError(f"{path}: is outside the storage roots ({roots}). Give an absolute path in one.")
+            roots = ", ".join(f"{name}={root}" for name, root in self._sources.items())
+            cause = f"is outside the storage roots ({roots or 'there are none; start the service with --root'})"
+            raise OutsideRootsError(f"{path}: {cause}. Give an absolute path in one, or ROOT/PATH with its name.")
         return location
 
     def locate(self, path: Path) -> Location | None:

@@ -155,7 +155,7 @@ def test_an_order_is_checked_and_a_file_is_loaded_once(site, small, model, monke
     ]:
         with pytest.raises(UsageError, match=match):
             site.submit(small, **fields)
-    with pytest.raises(OutsideRootsError):
+    with pytest.raises(OutsideRootsError, match=r"\(slides=.* or ROOT/PATH"):
         site.submit(small, model=str(site.folder / "elsewhere.model"))
     first = pinned(site, small, model="slides/new.model")
     with monkeypatch.context() as patch:
