@@ -14,6 +14,7 @@ from stainsvc.base.errors import InputError, UsageError
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
 from stainsvc.cli.qupath_options import (
+    EntryOptions,
     Maps,
     ObjectOptions,
     ProjectPath,
@@ -30,7 +31,6 @@ from stainsvc.cli.recipe_options import (
     RegionOptions,
     ShardText,
     SharedFit,
-    SlideOptions,
     local_job,
 )
 from stainsvc.cli.terminal import say
@@ -51,7 +51,7 @@ def normalize(
     select: SelectOptions,
     colors: ColorOptions,
     objects: ObjectOptions,
-    slide_options: SlideOptions,
+    slide_options: EntryOptions,
     regions: RegionOptions,
     local: LocalOptions,
     template_from: TemplateFrom = None,

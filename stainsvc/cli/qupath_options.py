@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from stainsvc.base.choices import Format
 from stainsvc.base.errors import UsageError
+from stainsvc.cli.recipe_options import SlideOptions
 
 if TYPE_CHECKING:
     from stainsvc.cli.recipe_options import ColorOptions
@@ -43,6 +45,20 @@ class SelectOptions:
         return Selection.from_user(
             "Selecting", {"names": self.names or (), "ids": self.ids or (), "metadata": metadata}
         )
+
+
+@dataclass(frozen=True)
+class EntryOptions(SlideOptions):
+    """What a project refuses is hidden, but still parsed, so that the refusal can say why."""
+
+    format: Annotated[
+        Format | None,
+        Option(
+            metavar="<zarr|tiff>", help="Of the results.  [default: zarr if its QuPath opens it]", case_sensitive=False
+        ),
+    ] = None
+    target_mpp: Annotated[float | None, Option(hidden=True)] = None
+    crop: Annotated[bool, Option(hidden=True)] = True
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,17 @@ import typer
 
 from stainsvc.cli.grouping import with_option_groups
 from stainsvc.cli.options import AsJson
-from stainsvc.cli.qupath_options import Maps, ProjectPath, SelectOptions, TemplateFrom, image_to_match, open_project
+from stainsvc.cli.qupath_options import (
+    EntryOptions,
+    Maps,
+    ProjectPath,
+    SelectOptions,
+    TemplateFrom,
+    image_to_match,
+    open_project,
+)
 from stainsvc.cli.qupath_sync import sync_command
-from stainsvc.cli.recipe_options import ColorOptions, RegionOptions, SlideOptions
+from stainsvc.cli.recipe_options import ColorOptions, RegionOptions
 from stainsvc.cli.remote import Lab, Priority, ServiceOptions, TargetLab, Wait, connect, order_fields, wait_for
 from stainsvc.cli.terminal import say
 
@@ -21,7 +29,7 @@ def submit(
     project: ProjectPath,
     select: SelectOptions,
     colors: ColorOptions,
-    slide_options: SlideOptions,
+    slide_options: EntryOptions,
     regions: RegionOptions,
     template_from: TemplateFrom = None,
     maps: Maps = None,

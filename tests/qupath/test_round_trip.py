@@ -15,6 +15,7 @@ from stainsvc.qupath.builders import BIO_FORMATS, OPENSLIDE
 from stainsvc.qupath.notes import noted_results
 from stainsvc.qupath.project import Project
 from stainsvc.slides.slide import open_slide
+from tests.command import run
 from tests.qupath.projects import (
     geometry_cases,
     marked_slide,
@@ -228,3 +229,9 @@ def test_a_real_slide_goes_round(tmp_path):
     assert normalize(project, "--add").exit_code == 0
     with open_slide(output_of(ours_in(project)[0])) as result:
         assert result.region[2:] == (2967, 2220)
+
+
+@pytest.mark.parametrize("command", ["normalize", "submit"])
+def test_help_offers_nothing_that_a_project_refuses(command):
+    text = run("qupath", command, "--help").stdout
+    assert [word for word in ("--source-mpp", "--target-mpp", "--no-crop", "png") if word in text] == ["--source-mpp"]
