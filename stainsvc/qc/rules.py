@@ -61,7 +61,8 @@ def check_input(slide: Slide, sample: Sample, template: TissueColors) -> Iterato
     """Whether there is anything to fit, and whether this template suits it."""
     coverage = sample.coverage
     if coverage.dark_field:
-        yield _hold("not_brightfield", f"The background is dark, as in fluorescence: this is not {template.stain}.")
+        reason = f"The picture is black, or glows on a dark background as in fluorescence: this is not {template.stain}"
+        yield _hold("not_brightfield", f"{reason}.")
         return
     if not sample.has_tissue and not slide.info.plain:
         yield _hold("no_tissue", "No tissue was found. Check that the scan covers the section and is in focus.")

@@ -11,6 +11,7 @@ from stainsvc.base.arrays import Mask, Packed, Pixels, Triple, as_triple, over_g
 from stainsvc.base.errors import InputError
 from stainsvc.color.density import to_density
 from stainsvc.color.tissue import TissueColors, brown_share, interleave
+from stainsvc.slides.fluorescence import is_dark_field
 from stainsvc.slides.focusing import focus_on
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.labels import Label, is_tissue, may_be_tissue
@@ -27,7 +28,6 @@ PATCH_SIDE = 192
 _PATCHES = 4
 _GLASS_PIXELS = 4096
 _PIXELS_FOR_BROWN = 8192
-_DARK = 50  # levels
 _FEWEST_TO_FIT = 500  # points
 
 
@@ -46,7 +46,7 @@ class Coverage:
     blur: float
     """Of the tissue."""
     dark_field: bool
-    """The background is black, as in fluorescence. Such a slide has no tissue, ink or glass to measure."""
+    """It is fluorescence, or mostly black. Such a slide has no tissue, ink or glass to measure."""
     brown: float = 0
     """Of all that is not glass, since much of it may be left out of the tissue: DAB or pigment."""
 
@@ -96,11 +96,11 @@ def sample_slide(slide: Slide, threads: int = 1, regions: Regions | None = None)
     points, labels = survey.points, survey.labels
     seen = may_be_tissue(labels)
     is_whole = slide.info.plain and slide.region.area <= READ_WHOLE_BELOW
-    if _is_dark_field(survey):  # where "absorbs light" means nothing
+    if dark_field := is_dark_field(points, survey.glass_points):  # where "absorbs light" means nothing
         labels = points.scanned.astype(np.uint8)
     elif _only_specks(seen, int(np.count_nonzero(points.scanned))):
         labels = np.where(seen, np.uint8(Label.LEFT_OUT), labels)
-    coverage = _coverage(survey, labels)
+    coverage = _coverage(survey, labels, dark_field)
     if regions and not coverage.dark_field:
         points, labels = focus_on(regions, slide, survey, threads)
     if np.count_nonzero(is_tissue(labels)) < _FEWEST_TO_FIT:  # as in a region that is drawn around a vessel
@@ -141,13 +141,6 @@ def pool_samples(samples: Sequence[Sample]) -> Sample:
     )
 
 
-def _is_dark_field(survey: Survey) -> bool:
-    if survey.glass_points.any():
-        return False
-    dark = survey.points.scanned & ((survey.points.rgb < _DARK).sum(axis=-1, dtype=np.uint8) >= 2)
-    return bool(np.count_nonzero(dark) > 0.5 * np.count_nonzero(survey.points.scanned))
-
-
 def _only_specks(tissue: Mask, scanned: int) -> bool:
     """Too few points, or a sprinkling that nowhere fills half a block."""
     count = np.count_nonzero(tissue)
@@ -166,7 +159,7 @@ def _shuffled(words: Packed, chosen: Mask, limit: int) -> Pixels:
     return np.ascontiguousarray(unpacked(words.ravel()[picks])[:, :3])
 
 
-def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
+def _coverage(survey: Survey, labels: NDArray[np.uint8], dark_field: bool) -> Coverage:
     counts = [int(np.count_nonzero(labels == label)) for label in Label]
     fitted = counts[Label.TISSUE] + counts[Label.BLURRED]
     marked = max(sum(counts[Label.TISSUE :]), 1)
@@ -178,7 +171,7 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8]) -> Coverage:
         ink=counts[Label.INK] / marked,
         left_out=counts[Label.LEFT_OUT] / marked,
         blur=(counts[Label.BLURRED] + counts[Label.WASH]) / max(fitted + counts[Label.WASH], 1),
-        dark_field=_is_dark_field(survey),
+        dark_field=dark_field,
         brown=brown_share(to_density(stained, survey.glass)),
     )
 
