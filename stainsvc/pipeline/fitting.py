@@ -64,6 +64,8 @@ def fit_slide(job: Job, slide: Slide, sample: Sample) -> Fit:
         findings += [*rules.check_fit(measures, template), *rules.check_amount(sample, measures)]
     elif depends_on_tissue and sample.has_tissue:
         findings.append(rules.nearly_blank(sample))
+    elif depends_on_tissue and not sample.coverage.dark_field:
+        findings += rules.check_blank(slide, sample)
     if compared and has_enough:
         findings += rules.check_tissue(sample, template)
     return Fit(transform, measures, tuple(findings))

@@ -19,6 +19,7 @@ from stainsvc.slides.sample import Sample
 from stainsvc.slides.slide import Slide
 
 _FEW_PIXELS = 2000
+_MUCH_INK = 0.15
 _LOOK = "Compare the result with the original."
 _OTHER_METHOD = "Try another method or template."
 
@@ -76,7 +77,7 @@ def check_input(slide: Slide, sample: Sample, template: TissueColors) -> Iterato
     elif sample.doubtful_glass:
         reason = f"The lightest areas are an even pink, RGB {_levels(sample.doubtful_glass)}, and were taken for stain"
         yield _review("tinted_background", f"{reason}. If they are glass, it keeps its tint. {_LOOK}")
-    if coverage.ink > 0.15:
+    if coverage.ink > _MUCH_INK:
         reason = f"{coverage.ink:.0%} of what is on the glass looks like pen ink. It was left out of the fit"
         yield _review("ink", f"{reason}, and stays in the picture.")
 
@@ -98,6 +99,15 @@ def nearly_blank(sample: Sample) -> Finding:
         f"There is too little tissue to fit ({sample.coverage.tissue:.1%} of the area), so only glass was corrected."
     )
     return _review("little_tissue", f"{reason} For patches of one slide, use --shared-fit.")
+
+
+def check_blank(slide: Slide, sample: Sample) -> Iterator[Finding]:
+    """Whether a plain image in which no tissue was found is really empty. Very faint tissue passes for glass."""
+    coverage = sample.coverage
+    is_covered = not len(sample.glass_pixels) and coverage.left_out + coverage.blur > 0
+    if slide.info.plain and (is_covered or coverage.textured > 0.5) and coverage.ink <= _MUCH_INK:
+        reason = "No tissue was found, yet the picture is not blank: it may be very faint, out of focus or dirty"
+        yield _review("little_tissue", f"{reason}. Only glass was corrected. {_LOOK}")
 
 
 def check_amount(sample: Sample, measures: Measures) -> Iterator[Finding]:

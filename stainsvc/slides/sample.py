@@ -29,6 +29,7 @@ _PATCHES = 4
 _GLASS_PIXELS = 4096
 _PIXELS_FOR_BROWN = 8192
 _FEWEST_TO_FIT = 500  # points
+_PATTERN = 1.25  # levels of coarse detail beyond noise; scanned glass has up to 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,8 @@ class Coverage:
     """It is fluorescence, or mostly black. Such a slide has no tissue, ink or glass to measure."""
     brown: float = 0
     """Of all that is not glass, since much of it may be left out of the tissue: DAB or pigment."""
+    textured: float = 0
+    """Of the scanned area, where no tissue was found: what has a pattern all the same, as faint tissue has."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -173,7 +176,15 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8], dark_field: bool) -> Co
         blur=(counts[Label.BLURRED] + counts[Label.WASH]) / max(fitted + counts[Label.WASH], 1),
         dark_field=dark_field,
         brown=brown_share(to_density(stained, survey.glass)),
+        textured=0 if fitted else _textured_share(survey.points),
     )
+
+
+def _textured_share(points: Points) -> float:
+    """Noise is as strong at any reach, whereas a pattern of cells is stronger at the longer one."""
+    whole = points.scanned.all(axis=-1)
+    coarse, fine = points.coarse[whole].mean(axis=-1), points.fine[whole].mean(axis=-1)
+    return int(np.count_nonzero(coarse**2 - fine**2 > _PATTERN**2)) / max(len(coarse), 1)
 
 
 def _read_patches(slide: Slide, points: Points, tissue: Mask, glass: Triple) -> tuple[Pixels, ...]:

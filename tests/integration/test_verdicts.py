@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -118,6 +120,27 @@ def test_a_blank_slide_is_held_unless_forced_and_a_blank_patch_passes_as_glass(t
         with Image.open(result.output) as output:
             assert result.verdict == "pass"
             assert difference(np.mean(output, axis=(0, 1)), 245).max() < 1
+
+
+@pytest.mark.parametrize("strength", [0.07, 0.1])
+def test_a_patch_full_of_very_faint_tissue_does_not_pass_as_blank(strength):
+    faint = scan(generate_section((400, 400), tissue_share=1), LAB_A, gains=(strength, strength))
+    assert set(findings(faint).values()) == set(findings(jpeg(faint)).values()) == {"review"}
+
+
+def test_nor_does_one_without_glass_that_was_all_left_out():
+    with open_slide(np.full((64, 64, 3), 240, np.uint8)) as slide:
+        blank = sample_slide(slide)
+    covered = replace(blank, glass_pixels=blank.glass_pixels[:0], coverage=replace(blank.coverage, left_out=1))
+    assert [finding.verdict for finding in rules.check_blank(slide, covered)] == ["review"]
+
+
+@pytest.mark.parametrize("noise", [1, 3, 6])
+def test_noise_and_uneven_light_leave_a_patch_blank(noise):
+    y, x = np.ogrid[-1:1:400j, -1:1:400j]
+    light = 235 - 10 * (x * x + y * y)[..., np.newaxis]
+    blank = to_levels(light + np.random.RandomState(0).normal(0, noise, (400, 400, 3)))
+    assert findings(blank) == findings(jpeg(blank)) == {}
 
 
 def test_an_immunostain_template_takes_immunostains_and_negatives_but_not_he(section, picture):
