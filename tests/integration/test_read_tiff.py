@@ -15,6 +15,17 @@ GREY, PLANES, RGBA = RGB[..., 0], np.moveaxis(RGB, -1, 0), np.dstack([RGB, RGB[:
 PALETTE = np.random.RandomState(0).randint(0, 256, (256, 3), np.uint8)
 TILED = {"tile": (64, 64)}
 OME = {"ome": True, "metadata": {"axes": "CYX"}, "photometric": "minisblack"}
+TWELVE_BITS = np.rint(RGB * (4095 / 255)).astype(np.uint16)
+
+
+def with_channels(**channels):
+    return OME | {"metadata": {"axes": "CYX", "Channel": channels}}
+
+
+def with_bits(bits):
+    return {"ome": True, "photometric": "rgb", "metadata": {"SignificantBits": bits}}
+
+
 LOSSLESS = {
     "one-strip": (RGB, {}, RGB),
     "one-compressed-strip": (RGB, {"compression": "zlib", "rowsperstrip": 200}, RGB),
@@ -24,6 +35,13 @@ LOSSLESS = {
     "planar-tiles": (PLANES, {"photometric": "rgb", "planarconfig": "separate", **TILED}, RGB),
     "ome-channels": (PLANES, OME, RGB),
     "ome-channel-tiles": (PLANES, OME | TILED, RGB),
+    "named-bgr": (PLANES[::-1], with_channels(Name=["Blue", "Green", "Red"]), RGB),
+    "named-gbr": (PLANES[[1, 2, 0]], with_channels(Name=["TL G", "TL B", "TL R"]) | TILED, RGB),
+    "coloured-bgr": (PLANES[::-1], with_channels(Color=[65535, 16711935, -16776961]), RGB),
+    "names-over-colours": (PLANES, with_channels(Name=["R", "G", "B"], Color=[65535, 16711935, -16776961]), RGB),
+    "other-names": (PLANES, with_channels(Name=["DAPI", "FITC", "Texas Red"]), RGB),
+    "12-of-16-bits": (TWELVE_BITS, with_bits(12), RGB),
+    "8-of-16-bits": (RGB.astype(np.uint16), with_bits(8) | TILED, RGB),
     "imagej-channels": (PLANES, {"imagej": True, "metadata": {"axes": "CYX"}}, RGB),
     "16-bit": (RGB.astype(np.uint16) * 257, TILED, RGB),
     "16-bit-big-endian": (RGB.astype(np.uint16) * 257 + 100, {"byteorder": ">"}, RGB),
@@ -61,6 +79,11 @@ def test_lossless_variants(path, variant):
     pixels, slide = read_all(path)
     assert np.array_equal(pixels, expected if expected.shape[-1] == 4 else opaque(expected))
     assert (slide.pixel_size, slide.info.focal_planes) == (None, 1)
+
+
+def test_values_beyond_the_stated_bits_are_not_clipped_to_white(path):
+    tifffile.imwrite(path, RGB.astype(np.uint16) * 257, **with_bits(12))
+    assert "beyond the 12 SignificantBits" in refusal(path)
 
 
 @pytest.mark.parametrize("variant", OPENSLIDE_OPENS)

@@ -30,6 +30,24 @@ def test_layouts(tmp_path, version, axes):
     assert (slide.pixel_size, slide.info.focal_planes) == ((0.25, 0.26), 1)
 
 
+@pytest.mark.parametrize(
+    ("key", "values"), [("label", ["Blue", "Green", "Red"]), ("color", ["0000ff", "00FF00", "FF0000"])]
+)
+def test_channels_are_read_in_their_stated_order(tmp_path, key, values):
+    path = write_zarr(tmp_path / "a.zarr", RGB[..., ::-1])
+    zarr.open_group(path).attrs["omero"] = {"channels": [{key: value} for value in values]}
+    assert np.array_equal(read_all(path)[0], opaque(RGB))
+
+
+def test_order_and_bits_from_ome_xml(tmp_path):
+    path = write_zarr(tmp_path / "a.zarr", np.rint(RGB[..., ::-1] * (4095 / 255)).astype(np.uint16))
+    channels = "".join(f'<Channel Name="{name}"/>' for name in "BGR")
+    (path / "OME").mkdir()
+    xml = f'<OME><Image><Pixels SignificantBits="12">{channels}</Pixels></Image></OME>'
+    (path / "OME" / "METADATA.ome.xml").write_text(xml)
+    assert np.array_equal(read_all(path)[0], opaque(RGB))
+
+
 def test_shards_of_16_bits(tmp_path):
     path = write_zarr(tmp_path / "a.zarr", RGB.astype(np.uint16) * 257, version=3, shards=(3, 128, 128))
     assert np.array_equal(read_all(path)[0], opaque(RGB))

@@ -4,6 +4,7 @@ import math
 from xml.etree import ElementTree
 
 from stainsvc.slides.pixel_size import PixelSize, in_microns, stated_pixel_size
+from stainsvc.slides.readers.channels import Channels, rgb_order
 
 
 def read_calibration(xml: str | bytes, image_index: int = 0) -> tuple[PixelSize | None, float | None]:
@@ -23,10 +24,25 @@ def read_calibration(xml: str | bytes, image_index: int = 0) -> tuple[PixelSize 
     return stated_pixel_size(x, y), powers[0] if len(powers) == 1 else None
 
 
+def read_channels(xml: str | bytes, image_index: int = 0) -> Channels:
+    image = ElementTree.fromstring(xml).findall("{*}Image")[image_index]
+    channels = image.findall("{*}Pixels/{*}Channel")
+    colors = [f"{_integer(channel.get('Color'), -1) >> 8 & 0xFFFFFF:06X}" for channel in channels]  # from signed RGBA
+    order = rgb_order([channel.get("Name", "") for channel in channels], colors)
+    return Channels(order, _integer(_attributes(image, "{*}Pixels").get("SignificantBits"), 16))
+
+
 def count_planes(xml: str | bytes) -> int:
     """How many planes all the images together claim."""
     images = ElementTree.fromstring(xml).iterfind("{*}Image/{*}Pixels")
     return sum(math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "ZCT") for pixels in images)
+
+
+def _integer(text: str | None, default: int) -> int:
+    try:
+        return int(text or "")
+    except ValueError:
+        return default
 
 
 def _attributes(parent: ElementTree.Element, name: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from stainsvc.slides.file_types import has_zarr_group, is_file
 from stainsvc.slides.geometry import Region
 from stainsvc.slides.limits import MAX_METADATA_BYTES, check_slide_size, check_tile_size
 from stainsvc.slides.pixel_size import PixelSize, in_microns, stated_pixel_size
-from stainsvc.slides.readers.ome_xml import read_calibration
+from stainsvc.slides.readers.channels import Channels, rgb_order
+from stainsvc.slides.readers.ome_xml import read_calibration, read_channels
 from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, SlideInfo, is_picture, to_rgba
 from stainsvc.slides.readers.series import SeriesReader
 from stainsvc.slides.readers.tiles import TileGrid
@@ -41,7 +43,9 @@ class ZarrReader(SeriesReader):
         levels = [image.level(index) for index in range(image.level_count)]
         xml, profile = _ome_file(path, "METADATA.ome.xml"), _ome_file(path, "profile.icc")
         pixel_size, power = read_calibration(xml, images.index(image)) if xml else (None, None)
-        self._grids = [TileGrid(level.size, level.chunk_size, level.chunk) for level in levels]
+        stated = read_channels(xml, images.index(image)) if xml else Channels()
+        channels = Channels(image.rgb_order() or stated.order, stated.bits)
+        self._grids = [TileGrid(level.size, level.chunk_size, partial(level.chunk, channels)) for level in levels]
         self.info = SlideInfo(
             format="ome-zarr",
             levels=tuple(level.size for level in levels),
@@ -98,6 +102,10 @@ class _Image:
             raise InputError(self._path, f"its array '{name}' is missing", COPY_AGAIN)
         return _Level(self._path, array, self._names, has_every_chunk="stainsvc" in self._group.attrs)
 
+    def rgb_order(self) -> tuple[int, ...]:
+        channels = (_ngff(self._group).get("omero") or {}).get("channels") or ()
+        return rgb_order(*([str(channel.get(key)) for channel in channels] for key in ("label", "color")))
+
     def pixel_size(self) -> PixelSize | None:
         scales = [
             step["scale"]
@@ -136,7 +144,7 @@ class _Level:
             if unknown := codecs - _SAFE_CODECS:
                 raise InputError(path, f"uses a codec that is not read ({min(unknown)})", _RECOMPRESS)
 
-    def chunk(self, row: int, column: int) -> Pixels | None:
+    def chunk(self, channels: Channels, row: int, column: int) -> Pixels | None:
         width, height = self.chunk_size
         absent = [key for key in self._keys_at(column * width, row * height) if not is_file(self._path / key)]
         if absent and self._has_every_chunk:
@@ -147,7 +155,9 @@ class _Level:
         wanted = {"y": rows, "x": columns, "c": slice(None)}
         stored = np.asarray(self._array[tuple(wanted.get(name, self._lengths[name] // 2) for name in self._names)])
         kept = [name for name in self._names if name in wanted]
-        pixels = np.atleast_3d(stored.transpose([kept.index(name) for name in "yxc" if name in kept]))
+        pixels = channels.arranged(
+            np.atleast_3d(stored.transpose([kept.index(name) for name in "yxc" if name in kept]))
+        )
         if not self._array.fill_value:  # then a chunk that was never written reads as black
             lit = [pixels[..., channel].any() for channel in range(min(pixels.shape[-1], 3))]
             if not any(lit):

@@ -11,7 +11,8 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFile, Tif
 from stainsvc.base.errors import InputError
 from stainsvc.slides.limits import check_image_size, check_plane_count, check_slide_size
 from stainsvc.slides.pixel_size import PixelSize, in_microns, stated_pixel_size
-from stainsvc.slides.readers.ome_xml import count_planes, read_calibration
+from stainsvc.slides.readers.channels import Channels
+from stainsvc.slides.readers.ome_xml import count_planes, read_calibration, read_channels
 from stainsvc.slides.readers.reader import AS_RGB, COPY_AGAIN, ColorModelError, SlideInfo, is_picture
 from stainsvc.slides.readers.series import SeriesReader
 from stainsvc.slides.readers.shared_file import SharedFile
@@ -37,14 +38,15 @@ class TiffReader(SeriesReader):
                 areas, names = list(map(_area, tiff.series)), [each.name for each in tiff.series]
                 series = tiff.series[self._choose(path, areas, names, number)]
                 levels = [_middle_plane(path, series)]
-                self._grids = [page_grid(file, levels[0])]
+                channels = _channels(tiff, series)
+                self._grids = [page_grid(file, levels[0], channels)]
             except Exception as error:
                 if truncation:  # the cause of whatever else seems wrong
                     raise InputError(path, f"is truncated: {truncation}", COPY_AGAIN) from error
                 raise
             with suppress(Exception):  # results come from level 0 alone
                 for pages in _reduced_levels(path, tiff, series):
-                    self._grids.append(page_grid(file, pages))
+                    self._grids.append(page_grid(file, pages, channels))
                     levels.append(pages)
             self.info = _describe(tiff, series, [pages[0].keyframe for pages in levels], truncation)
             self._opened = opened.pop_all()
@@ -78,6 +80,12 @@ def _reduced_levels(path: Path, tiff: TiffFile, series: TiffPageSeries) -> list[
         if widths := sorted((width for width in reduced if width < base.imagewidth), reverse=True):
             return [_checked(path, [reduced[width]]) for width in widths]
     return [_middle_plane(path, level) for level in series.levels[1:]]
+
+
+def _channels(tiff: TiffFile, series: TiffPageSeries) -> Channels:
+    """A page that says it is RGB knows its own order."""
+    stated = read_channels(tiff.ome_metadata, tiff.series.index(series)) if tiff.ome_metadata else Channels()
+    return stated if series.keyframe.photometric == PHOTOMETRIC.MINISBLACK else Channels(bits=stated.bits)
 
 
 def _area(series: TiffPageSeries) -> int:

@@ -12,6 +12,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFi
 from stainsvc.base.arrays import Pixels, to_levels
 from stainsvc.slides.geometry import Size, ceil_div
 from stainsvc.slides.readers import jpeg, jpeg2000
+from stainsvc.slides.readers.channels import Channels
 from stainsvc.slides.readers.reader import to_rgba
 from stainsvc.slides.readers.shared_file import SharedFile
 from stainsvc.slides.readers.tiles import TileGrid
@@ -67,12 +68,13 @@ def _lacks_description(tiff: TiffFile) -> bool:
     return any(code == _DESCRIPTION and length > _SHORTEST_XML for code, _, length, _ in entries)
 
 
-def page_grid(file: SharedFile, pages: Sequence[TiffPage | TiffFrame]) -> TileGrid:
+def page_grid(file: SharedFile, pages: Sequence[TiffPage | TiffFrame], channels: Channels | None = None) -> TileGrid:
     """One level, stored as a single page or as a page for each channel."""
     layout = pages[0].keyframe
     for page in pages:
         _compact_index(page)
-    return TileGrid((layout.imagewidth, layout.imagelength), segment_size(layout), _PageDecoder(file, pages).tile)
+    decoder = _PageDecoder(file, pages, channels or Channels())
+    return TileGrid((layout.imagewidth, layout.imagelength), segment_size(layout), decoder.tile)
 
 
 def _compact_index(page: TiffPage | TiffFrame) -> None:
@@ -84,8 +86,9 @@ def _compact_index(page: TiffPage | TiffFrame) -> None:
 
 
 class _PageDecoder:
-    def __init__(self, file: SharedFile, pages: Sequence[TiffPage | TiffFrame]) -> None:
+    def __init__(self, file: SharedFile, pages: Sequence[TiffPage | TiffFrame], channels: Channels) -> None:
         self._file = file
+        self._channels = channels
         self._layout = layout = pages[0].keyframe
         self._decode = layout.decode  # built here because building it is not thread-safe
         self._size = width, height = segment_size(layout)
@@ -138,6 +141,7 @@ class _PageDecoder:
     def _interpret(self, samples: NDArray[Any]) -> Pixels:
         if self._palette is not None:
             return to_rgba(self._palette[samples[..., 0]])
+        samples = self._channels.arranged(samples)
         if self._layout.photometric == PHOTOMETRIC.SEPARATED:
             light = to_rgba(~samples).astype(np.uint16)
             return to_rgba((light[..., :3] * light[..., 3:] // 255).astype(np.uint8))
