@@ -63,7 +63,7 @@ def check_input(slide: Slide, sample: Sample, template: TissueColors) -> Iterato
     coverage = sample.coverage
     if coverage.dark_field:
         reason = f"The picture is black, or glows on a dark background as in fluorescence: this is not {template.stain}"
-        yield _hold("not_brightfield", f"{reason}.")
+        yield _hold("not_brightfield", f"{reason}. If it has 12 or 14 bits stored as 16, export it with 8.")
         return
     if not sample.has_tissue and not slide.info.plain:
         yield _hold("no_tissue", "No tissue was found. Check that the scan covers the section and is in focus.")

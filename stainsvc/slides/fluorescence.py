@@ -15,6 +15,7 @@ _GLASS = 0.05  # of the area; less may be where bright fluorophores add up to wh
 _BLOCK = BLOCK_SIDE**2
 _MOST_BLOCKS, _FEWEST_BLOCKS = 96, 4
 _DARK, _LIGHT, _FULL = 50, 120, 250  # levels
+_UNLIT = 64  # levels: the most that 14 bits reach when they are read as 16
 _DETAIL = 2  # levels
 _FLARE = 8  # levels added before a logarithm, in which the noise of black would otherwise be vast
 _CONTRAST = 0.1  # the standard deviation in a block over its mean, which sensor noise does not reach
@@ -27,10 +28,12 @@ _LEAST_BLUE, _MOST_BLUE = 0.2, 0.8  # in OD, relative to green; hematoxylin, eos
 
 
 def is_dark_field(points: Points, glass: Mask) -> bool:
-    """True for fluorescence, and for a picture that is mostly black and shows no sign of stain."""
+    """True for fluorescence, and for a picture that is all but black, or mostly black with no sign of stain."""
     scanned = np.count_nonzero(points.scanned)
     if np.count_nonzero(glass) >= _GLASS * scanned:
         return False
+    if not (points.scanned & (points.rgb.max(axis=-1) > _UNLIT)).any():
+        return True
     dark = points.scanned & ((points.rgb < _DARK).sum(axis=-1, dtype=np.uint8) >= 2)
     if (glows := _glows(_detailed_blocks(points, dark))) is not None:
         return glows
@@ -73,6 +76,8 @@ def _glows(rgb: Floats) -> bool | None:
     full = np.mean(((rgb[1] >= _FULL) & (tints > _COLORED)) | ((rgb[2] >= _FULL) & (tints > 2 * _COLORED)))
     blue = np.median(products[2] / spread[1] ** 2)
     is_he = _LEAST_BLUE < blue < _MOST_BLUE and lightest < min(darkest + _COLORED, _PURE)
+    is_green = np.mean(rgb[1] > np.maximum(rgb[0], rgb[2])) > 0.5  # as no stain is, but a negative of H&E
+    whitens = lightest < 0.6 * darkest and not is_green
     # Overexposure, JPEG or a pen can fake one sign, or hide one, so they are counted.
-    of_stain, of_glow = [is_he, lightest < 0.6 * darkest], [together < _TOGETHER, full > 0.01, full > 0.05]
+    of_stain, of_glow = [is_he, whitens], [together < _TOGETHER, full > 0.01, full > 0.05]
     return bool(np.count_nonzero(of_glow) >= np.count_nonzero(of_stain))

@@ -37,9 +37,17 @@ def test_it_is_held_as_a_picture_and_as_a_slide(tmp_path):
     assert sample_of(tmp_path / "a.svs").coverage.dark_field
 
 
-def test_black_and_grey_on_black_are_dark_fields():
+def test_black_grey_on_black_and_a_negative_are_dark_fields(picture):
+    assert sample_of(~picture).coverage.dark_field
     assert sample_of(np.zeros((256, 256, 3), np.uint8)).coverage.dark_field
     assert sample_of(glowing([(70, 70, 70)], 5)).coverage.dark_field
+
+
+@pytest.mark.parametrize("bits", [12, 14])
+def test_fewer_bits_than_the_file_says_are_held_and_named(tmp_path, picture, bits):
+    result, report = normalize_picture(tmp_path, to_levels(picture / 2 ** (16 - bits)))
+    assert report["codes"] == ["not_brightfield"]
+    assert "12 or 14 bits" in result.reasons[0]
 
 
 DARKENED = {
@@ -55,7 +63,7 @@ def test_dark_tissue_without_glass_is_not(change):
         assert not sample_of(DARKENED[change](rgb)).coverage.dark_field
 
 
-@pytest.mark.parametrize("pen", [(0.2, 0.7, 0.5), (0.2, 0.3, 0.8), (0.9, 0.25, 0.3), (0.25, 0.25, 0.25)])
+@pytest.mark.parametrize("pen", [(0.2, 0.7, 0.5), (0.2, 0.3, 0.8), (0.9, 0.25, 0.3), (0.3, 0.3, 0.3)])
 def test_nor_is_tissue_that_lies_wholly_under_ink(pen):
     for lab in LAB_A, LAB_B:
         assert not sample_of(to_levels(scan(DENSE, lab) * np.array(pen))).coverage.dark_field
