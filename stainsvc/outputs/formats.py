@@ -1,5 +1,7 @@
 """The output formats by name, and how large each turns out."""
 
+import math
+
 from stainsvc.base.choices import Format
 from stainsvc.outputs.ome_zarr import OmeZarrWriter
 from stainsvc.outputs.png import PngWriter
@@ -12,12 +14,14 @@ WRITERS: dict[Format, type[Writer]] = {Format.ZARR: OmeZarrWriter, Format.TIFF: 
 def expected_bytes(format: Format, lossless: bool, pixels: int, source_bytes_per_pixel: float) -> int:
     """An estimate, usually within a factor of two.
 
-    How well the source compressed says how much of it is tissue; the cap is for a slide that is all tissue.
+    How well the source compressed says how much of it is tissue, but as much how coarsely it was coded, which the
+    output does not share: hence the square root. The cap is for a slide that is all tissue.
     """
     if format is Format.ZARR:
-        times_source, cap = 8.0, 3.5
+        factor, cap = 5.5, 3.5
     elif lossless:
-        times_source, cap = 6.0, 2.6
+        factor, cap = 4.0, 2.6
     else:
-        times_source, cap = 1.3, 0.45
-    return round(pixels * min(times_source * source_bytes_per_pixel, cap))
+        factor, cap = 0.75, 0.45
+    detail = min(math.sqrt(source_bytes_per_pixel), 3 * source_bytes_per_pixel)  # even fill costs next to nothing
+    return round(pixels * min(factor * detail, cap))
