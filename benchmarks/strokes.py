@@ -2,7 +2,7 @@
 
 import argparse
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +13,11 @@ import numpy as np
 
 from benchmarks.slides import base_picture
 from stainsvc.base.arrays import Floats, Pixels, to_levels
+from stainsvc.color.transform import Transform
 from stainsvc.pipeline.fitting import fit_slide
 from stainsvc.pipeline.job import Job
+from stainsvc.qc.rules import Finding
+from stainsvc.slides.survey import READ_WHOLE_BELOW
 from stainsvc.slides.synthetic import write_slide
 
 METHODS = ("vahadane", "macenko", "ruifrok", "reinhard", "histogram", "khan")
@@ -83,9 +86,12 @@ class Stroke:
         return marked
 
 
+def real_fields(data: Path) -> list[Path]:
+    return [path for pattern in _FIELDS for path in sorted(data.glob(pattern))]
+
+
 def grounds(data: Path) -> Iterator[Ground]:
-    slides = [data / name for name in _SLIDES]
-    fields = [path for pattern in _FIELDS for path in sorted(data.glob(pattern))]
+    slides, fields = [data / name for name in _SLIDES], real_fields(data)
     for source in [*slides, None]:
         yield Ground("Two real slides and a generated one, read whole", source, 60)
     for source in [*slides, fields[0], *sorted(data.glob("pairs/mitos14/*.png"))[:1]]:
@@ -101,25 +107,27 @@ def changes(ground: Ground, seed: tuple[int, int], methods: list[str]) -> Floats
     random = np.random.default_rng(seed)
     clean = ground.picture(random)
     spots = tuple(random.integers(0, clean.shape[:2], (_COMPARED, 2)).T)
-    before = np.float32([transform(clean[spots]) for transform in _transforms(clean, ground, methods)])
+    before = np.float32([transform(clean[spots]) for transform, _ in fits(clean, methods)])
     rows = []
     for _ in range(ground.strokes):
         marked = Stroke.draw(clean.shape, random).on(clean)
-        after = np.float32([transform(clean[spots]) for transform in _transforms(marked, ground, methods)])
+        after = np.float32([transform(clean[spots]) for transform, _ in fits(marked, methods)])
         untouched = (marked[spots] == clean[spots]).all(axis=1)
         rows.append(np.abs(after - before)[:, untouched].mean(axis=(1, 2)))
     return np.array(rows)
 
 
-def _transforms(picture: Pixels, ground: Ground, methods: list[str]) -> list[Callable[[Pixels], Pixels]]:
+def fits(picture: Pixels, methods: list[str]) -> list[tuple[Transform, tuple[Finding, ...]]]:
+    """By each method. A picture that is too large to be read whole is saved as a slide first, to have an overview."""
     jobs = [Job.create(method, None, None, {"force": True}) for method in methods]
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "slide.svs"
-        if ground.is_large:
+        file, is_large = Path(folder) / "slide.svs", picture[..., 0].size > READ_WHOLE_BELOW
+        if is_large:
             write_slide(file, picture)
-        with jobs[0].open(file if ground.is_large else picture) as slide:
+        with jobs[0].open(file if is_large else picture) as slide:
             sample = jobs[0].sample(slide)
-            return [fit_slide(job, slide, sample).usable(job, slide) for job in jobs]
+            found = [fit_slide(job, slide, sample) for job in jobs]
+            return [(fit.usable(job, slide), fit.findings) for job, fit in zip(jobs, found, strict=True)]
 
 
 def print_table(by_group: dict[str, Floats], methods: list[str]) -> None:
