@@ -123,8 +123,12 @@ def check_tissue(sample: Sample, template: TissueColors) -> Iterator[Finding]:
     if sample.coverage.left_out > 0.35:
         share = f"{sample.coverage.left_out:.0%} of what is on the glass"
         yield _review("artefacts", f"{share} looks like folds, dirt or ink, and was left out of the fit. {_LOOK}")
+    elif sample.coverage.dust > 0.012 and template.stain is Stain.HE:  # in an immunostain, pale cytoplasm looks so
+        reason = f"{sample.coverage.dust:.0%} of the bare glass is covered in specks, which on tissue can sway the fit"
+        yield _review("artefacts", f"{reason}. Consider cleaning the slide and rescanning it.")
     if sample.coverage.blur > 0.35:
-        yield _review("blur", f"{sample.coverage.blur:.0%} of the tissue looks out of focus. Consider rescanning.")
+        reason = f"{sample.coverage.blur:.0%} of the tissue looks out of focus, or as even as pen ink"
+        yield _review("blur", f"{reason}. If it is blurred, consider rescanning.")
     if template.stain is not Stain.HE:
         return
     if not sample.has_hematoxylin:

@@ -19,6 +19,7 @@ QUARTER = np.arange(4).reshape(2, 2).repeat(BLOCK_SIDE // 2, axis=0).repeat(BLOC
 
 _MIN_POINTS = 4  # stained ones, for a block to be judged at all
 _LARGEST_NUCLEUS = 64  # pixels, at 40x
+_SMOOTH, _FLAT = 0.03, 0.008  # coarse detail relative to the light absorbed; tissue has 0.1 and more
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,6 +38,10 @@ class Blocks:
     fine: NDArray[np.uint8]
     coarse: NDArray[np.uint8]
 
+    @property
+    def is_windowed(self) -> bool:
+        return len(self.where) > 1
+
     @cached_property
     def color(self) -> Floats:
         """(B, 3) mean OD."""
@@ -46,6 +51,13 @@ class Blocks:
     def detail(self) -> Floats:
         """(B,) mean `coarse`."""
         return self.mean(self.coarse)
+
+    @cached_property
+    def smooth(self) -> Mask:
+        """(B,): those with little texture overall, or none at all in some part."""
+        slight = self.coarse <= _SMOOTH * self.absorbed + 0.5
+        none = (self.coarse <= _FLAT * self.absorbed + 0.5) & (self.fine <= 1)
+        return (self.mean(slight) > 0.6) | (self.mean(none) > 0.2)
 
     @cached_property
     def _counts(self) -> Floats:

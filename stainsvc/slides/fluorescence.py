@@ -19,10 +19,7 @@ _UNLIT = 64  # levels: the most that 14 bits reach when they are read as 16
 _DETAIL = 2  # levels
 _FLARE = 8  # levels added before a logarithm, in which the noise of black would otherwise be vast
 _CONTRAST = 0.1  # the standard deviation in a block over its mean, which sensor noise does not reach
-_TOGETHER, _ALIKE = (
-    0.35,
-    0.95,
-)  # the least correlation of a channel with green: of any stains, and of a monochrome picture
+_TOGETHER, _ALIKE = 0.35, 0.95  # the least correlation of a channel with green: of stains, and in monochrome
 _COLORED, _PURE = 0.25, 0.85  # tints; the second leaves a channel all but empty
 _LEAST_BLUE, _MOST_BLUE = 0.2, 0.8  # in OD, relative to green; hematoxylin, eosin and their mixtures have 0.3 to 0.7
 

@@ -45,7 +45,6 @@ class Label(IntEnum):
 
 
 _DENSE = 0.35  # the OD from which hue means something
-_SMOOTH, _FLAT = 0.03, 0.008  # coarse detail relative to the light absorbed; tissue has 0.1 and more
 _BLURRED = 0.2  # fine over coarse detail: 1/9 for a perfectly smooth image, 0.3 to 1 in focus
 _CRISP = 10  # levels of fine detail, which only an edge in focus reaches
 _DENSEST_SMOOTH = 1.6  # OD of green; blur averages nuclei with paler tissue, which leaves it below this
@@ -88,7 +87,8 @@ def inked_blocks(labels: NDArray[np.uint8]) -> Mask:
     if not (ink := labels == Label.INK).any():
         return np.zeros(labels.shape[:-1], bool)
     lacks_tissue = count_points(may_be_tissue(labels)) == 0
-    is_out = np.pad(lacks_tissue & (count_points(ink | (labels == Label.LEFT_OUT)) > 0), [(0, 0), (2, 2), (2, 2)])
+    is_covered = count_points(ink | (labels == Label.LEFT_OUT)) > labels.shape[-1] // 2  # more than by a speck
+    is_out = np.pad(lacks_tissue & is_covered, [(0, 0), (2, 2), (2, 2)])
     widened = sliding_window_view(is_out, (3, 3), (1, 2)).any(axis=(-2, -1))
     inked: Mask = lacks_tissue & sliding_window_view(widened, (3, 3), (1, 2)).all(axis=(-2, -1))
     return inked
@@ -109,11 +109,11 @@ def _label_blocks(blocks: Blocks, bands: Floats, strands: Floats | float = 0) ->
     """(B, 64) labels, of which only those of stained points mean anything."""
     red, green, blue = blocks.density
     green_ink = blocks.mean((green < 0.85 * np.minimum(red, blue)) & (np.maximum(red, blue) > _DENSE)) > 0.15
-    smooth = _smooth(blocks)
+    smooth = blocks.smooth
     soft = blocks.mean(blocks.fine) < _BLURRED * blocks.detail
     wash = blocks.extensive(smooth | (soft & (np.mean(soft & ~smooth) < 0.1)))  # a thin stroke is all soft edge
     wash &= ~_smooth_tissue(blocks, wash)
-    grey = _grey_debris(blocks, smooth)
+    grey = _grey_debris(blocks)
     foreign = green_ink | wash | blocks.extensive(grey)
     marked = foreign | (bands >= BOLD)
     doubted = np.maximum(bands, strands)[:, np.newaxis] > _DOUBTED_FROM
@@ -123,10 +123,11 @@ def _label_blocks(blocks: Blocks, bands: Floats, strands: Floats | float = 0) ->
     clear, rarity = grow_tissue(blocks, marked, ~grey, doubted, leads=solid_strands)
     tissue = count_points(clear) > 0
 
-    if np.count_nonzero(tissue) < 0.05 * np.count_nonzero(foreign):  # only the ragged edges of a stroke
+    if _is_only_fringe(blocks, tissue, foreign):
         tissue, rarity = np.zeros_like(tissue), np.full_like(rarity, np.inf)
-    dense = blocks.color.max(axis=-1) > _DENSE
-    ink = green_ink | (~tissue & dense & ((blocks.mean(rarity > _ALIEN) > 0.5) | blocks.extensive(grey)))
+    strength = blocks.color.max(axis=-1)
+    alien = (blocks.mean(rarity > _ALIEN) > 0.5) | blocks.extensive(grey) | (wash & (strength > _DENSEST_SMOOTH))
+    ink = green_ink | (~tissue & (strength > _DENSE) & alien)
     in_focus = blocks.spread(count_points(blocks.fine >= _CRISP) >= 2)
     blurred = (smooth & ~in_focus) | soft
     labels = np.select(
@@ -140,15 +141,16 @@ def _label_blocks(blocks: Blocks, bands: Floats, strands: Floats | float = 0) ->
     return np.where(speck, np.uint8(Label.LEFT_OUT), np.where(doubted, np.uint8(Label.DOUBTED), labels[:, np.newaxis]))
 
 
+def _is_only_fringe(blocks: Blocks, tissue: Mask, foreign: Mask) -> bool:
+    """Whether what seems tissue is the ragged edge of a stroke. A small biopsy in a broad ring lies clear of it."""
+    if np.count_nonzero(tissue) >= 0.05 * np.count_nonzero(foreign):
+        return False
+    apart = tissue & ~blocks.smooth & (blocks.stained.mean(axis=-1) > 0.5) & ~blocks.spread(blocks.spread(foreign))
+    return bool(np.count_nonzero(apart) < _FEWEST_WITNESSES)
+
+
 def _is_immunostain(blocks: Blocks, among: Mask) -> bool:
     return not blocks.looks_like_he(among) and bool(is_brown(np.moveaxis(blocks.density, 0, -1)).any())
-
-
-def _smooth(blocks: Blocks) -> Mask:
-    """Blocks with little texture overall, or none at all in some part."""
-    slight = blocks.coarse <= _SMOOTH * blocks.absorbed + 0.5
-    none = (blocks.coarse <= _FLAT * blocks.absorbed + 0.5) & (blocks.fine <= 1)
-    return (blocks.mean(slight) > 0.6) | (blocks.mean(none) > 0.2)
 
 
 def _smooth_tissue(blocks: Blocks, wash: Mask) -> Mask:
@@ -183,9 +185,11 @@ def _is_one_stroke(blocks: Blocks, full: Mask) -> bool:
     return bool(np.mean(distance > 0.3 * np.linalg.norm(color)) < 0.01)
 
 
-def _grey_debris(blocks: Blocks, smooth: Mask) -> Mask:
+def _grey_debris(blocks: Blocks) -> Mask:
     """Dust, shadows, edges and black ink; but nothing in a greyscale picture, where tissue is grey too."""
     grey = blocks.mean(chroma(np.moveaxis(blocks.density, 0, -1)) < _GREY) > 0.7
-    textured = ~smooth
-    is_greyscale = np.count_nonzero(grey & textured) > max(0.8 * textured.sum(), 0.1 * blocks.where.size)
+    textured = ~blocks.smooth
+    filled = textured & (blocks.stained.mean(axis=-1) > 0.7)  # which specks, however many, seldom are
+    is_plentiful = np.count_nonzero(grey & textured) > 0.1 * blocks.where.size
+    is_greyscale = is_plentiful and np.count_nonzero(grey & filled) > 0.8 * filled.sum()
     return grey & (not is_greyscale)

@@ -1,4 +1,4 @@
-"""Finding the blocks that do not belong with the rest of a slide's own tissue: translucent ink, and folds."""
+"""Finding the blocks that do not belong with the rest of a slide's own tissue: translucent ink, folds and dust."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import Floats, Mask
 from stainsvc.color.quantiles import percentile
 from stainsvc.color.stains import DAB, HEMATOXYLIN, unit
-from stainsvc.color.tissue import is_brown
+from stainsvc.color.tissue import chroma, is_brown
 from stainsvc.slides.blocks import STAINED, Blocks
 
 _PALE = 0.3  # OD; ink that is any paler, or far paler than the tissue, cannot sway a fit
@@ -18,6 +18,9 @@ _HUE_BINS = 40  # for each of red's and blue's share of the OD; about 2.5 degree
 _DENSITY_BINS = 16  # a factor of 1.35 each, from STAINED up
 _BINS = _HUE_BINS**2 * _DENSITY_BINS
 _INKED_SHARE = 0.2  # of all the points of a colour; much less, and a vessel would lead on into all the stroma
+_ALL_INK = 0.8  # the share from which a block need not even be joined to the ink
+_PUREST_NUCLEI = 0.6  # chroma; where they are few, what absorbs most red is dense eosin, which is purer
+_SPECK = 8  # a rarity at which a point is left out, but not yet taken for ink
 _RARE_PERCENT = 4  # of the tissue's own points, the pale ones aside, have a rarity above 1
 
 
@@ -49,7 +52,8 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask, lea
     ranked = np.sort(np.where(trusted, bins.astype(np.int32), -1), axis=-1)
     once = np.diff(ranked, axis=-1, prepend=np.int32(-1)) > 0
 
-    is_windowed = len(blocks.where) > 1
+    if blocks.is_windowed and foreign.any():  # a window's edge can cut off a piece of a stroke, too small to tell
+        foreign = foreign | (_inked(blocks, foreign, bins, dab) > _ALL_INK)
     foreign = sure = foreign | blocks.extensive(blocks.mean(black) > 0.25)
     for _ in range(2):  # the second time, against all that the first admitted
         tissue &= ~blocks.spread(foreign)
@@ -69,7 +73,7 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask, lea
         odd = blocks.extensive(veiled | (rare > 0.4 * richness**2) | (strange > 0.2))
         if odd.any() and (tissue & ~odd).any():
             odd &= ~_crowded_nuclei(blocks, tissue & ~odd)
-        foreign = foreign | blocks.extensive(odd, 1 if is_windowed else _SHORTEST_FOLD) | (strange > 0.5)
+        foreign = foreign | blocks.extensive(odd, 1 if blocks.is_windowed else _SHORTEST_FOLD) | (strange > 0.5)
         sure = sure | (foreign & (veiled | (strange > 0.2)))
         tissue = allowed & ~blocks.spread(foreign)
     # Blocks that are merely rare may be a capsule or necrosis, all of which would come and go if it were followed.
@@ -78,7 +82,17 @@ def grow_tissue(blocks: Blocks, foreign: Mask, allowed: Mask, doubted: Mask, lea
     # A stroke's ragged rim is left out with it, unless tissue lies beyond: there its colours give it away.
     by_tissue = ~left_out & blocks.spread(tissue & ~blocks.spread(left_out))
     clear = (allowed & tissue.any())[:, np.newaxis] & (by_tissue[:, np.newaxis] | ~blocks.near(left_out))
+    if is_he and witnesses.any():
+        rarity = np.maximum(rarity, _greyness(blocks, witnesses) * may_be_ink)
     return clear, np.where(black, np.inf, rarity)
+
+
+def _greyness(blocks: Blocks, witnesses: Mask) -> Floats:
+    """As a rarity: how much greyer each point is than the nuclei. Specks of dust can be too many to be rare."""
+    chromas, red = chroma(np.moveaxis(blocks.density, 0, -1)), blocks.density[0][witnesses][::7]
+    of_nuclei = min(float(percentile(chromas[witnesses][::7][red >= percentile(red, 80)], 50)), _PUREST_NUCLEI)
+    greyness: Floats = np.minimum((0.85 * of_nuclei / np.maximum(chromas, 0.05)) ** 6, _SPECK)
+    return greyness
 
 
 def _crowded_nuclei(blocks: Blocks, tissue: Mask) -> Mask:
@@ -101,16 +115,21 @@ def _followed(blocks: Blocks, marked: Mask, bins: NDArray[np.intp], spared: Mask
     """
     if not marked.any() or marked.all():
         return marked
-    overall = np.bincount(bins[blocks.stained], minlength=_BINS) + 3  # or a colour seen once would be all ink
     for _ in range(3):
-        share = np.bincount(bins[marked][blocks.stained[marked]], minlength=_BINS) / overall
-        inked = blocks.mean(share.astype(np.float32).take(bins) * ~spared)
+        inked = _inked(blocks, marked, bins, spared)
         # A wide blurred area holds much of every colour, which singles out no block.
         alike = inked > _INKED_SHARE + percentile(inked[~marked], 50)
         before, marked = marked, blocks.joined(marked, alike | bridges, steps=100) & (marked | alike)
         if marked.all() or np.array_equal(marked, before):
             break
     return marked
+
+
+def _inked(blocks: Blocks, marked: Mask, bins: NDArray[np.intp], spared: Mask) -> Floats:
+    """For each block: of all the points that have its colours, the share that lies in the `marked` blocks."""
+    overall = np.bincount(bins[blocks.stained], minlength=_BINS) + 3  # or a colour seen once would be all ink
+    share = np.bincount(bins[marked][blocks.stained[marked]], minlength=_BINS) / overall
+    return blocks.mean(share.astype(np.float32).take(bins) * ~spared)
 
 
 def may_be_dab(color: Floats) -> Mask:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import Mask, Packed, Pixels, Triple, as_triple, over_glass, to_levels, unpacked
 from stainsvc.base.errors import InputError
 from stainsvc.color.density import to_density
+from stainsvc.color.quantiles import percentile
 from stainsvc.color.tissue import TissueColors, brown_share, interleave
 from stainsvc.slides.fluorescence import is_dark_field
 from stainsvc.slides.focusing import focus_on
@@ -29,6 +30,7 @@ _PATCHES = 4
 _GLASS_PIXELS = 4096
 _PIXELS_FOR_BROWN = 8192
 _FEWEST_TO_FIT = 500  # points
+_DUST_SQUARE, _FEWEST_SQUARES = 8, 16  # blocks a side, or a whole window
 _PATTERN = 1.25  # levels of coarse detail beyond noise; scanned glass has up to 1
 
 
@@ -50,6 +52,8 @@ class Coverage:
     """It is fluorescence, or mostly black. Such a slide has no tissue, ink or glass to measure."""
     brown: float = 0
     """Of all that is not glass, since much of it may be left out of the tissue: DAB or pigment."""
+    dust: float = 0
+    """Of the bare glass. As much is likely to lie on the tissue, where it can pass for nuclei."""
     textured: float = 0
     """Of the scanned area, where no tissue was found: what has a pattern all the same, as faint tissue has."""
 
@@ -176,8 +180,21 @@ def _coverage(survey: Survey, labels: NDArray[np.uint8], dark_field: bool) -> Co
         blur=(counts[Label.BLURRED] + counts[Label.WASH]) / max(fitted + counts[Label.WASH], 1),
         dark_field=dark_field,
         brown=brown_share(to_density(stained, survey.glass)),
+        dust=_dust_share(labels, survey.blank_points),
         textured=0 if fitted else _textured_share(survey.points),
     )
+
+
+def _dust_share(labels: NDArray[np.uint8], blank_points: int) -> float:
+    """The median over squares of bare glass, since dust lies all over and a pen stroke does not."""
+    is_bare = (count_points(may_be_tissue(labels)) == 0) & (count_points(labels == Label.GLASS) > 0)
+    specks = count_points((labels == Label.INK) | (labels == Label.LEFT_OUT)) / labels.shape[-1]
+    sums = np.stack([is_bare, specks * is_bare])
+    for axis in (2, 3):
+        sums = np.add.reduceat(sums, np.arange(0, sums.shape[axis], _DUST_SQUARE), axis)
+    bare, dusty = sums[:, sums[0] > _DUST_SQUARE]
+    shares = np.append(dusty / bare, np.zeros(blank_points // labels[0].size))
+    return float(percentile(shares, 50)) if len(shares) >= _FEWEST_SQUARES else 0
 
 
 def _textured_share(points: Points) -> float:

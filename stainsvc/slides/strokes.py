@@ -3,6 +3,8 @@
 All along a stroke, the tissue differs from that on both sides of it, and in the same way: in colour, or in having
 less texture. Averaged along a line, that difference stays, while those of nuclei and fibres cancel.
 
+A fold is such a band in the tissue's own hue, and gains boldness for being long and far denser than its sides.
+
 A vessel or a bundle of collagen is such a band too, so no threshold parts them from faint ink. Each band therefore gets
 a boldness, from which `labels` decides by degrees.
 """
@@ -31,6 +33,8 @@ _FILLED = 0.7  # of a mosaic of windows: enough for a line to be followed, with 
 _SOLID = 0.7  # the stained share of 3 x 3 blocks
 _LACY = 0.85  # the share of 5 x 5 blocks that show anything
 _MOSTLY = 0.3, 0.7  # of the stained points: from where strands are doubted, and from where wholly
+_FOLD_LENGTH = 64  # half blocks; shorter bands of dense tissue are common
+_FOLD_DENSITY, _FOLD_TURN = (1.3, 1.6), (3, 6)  # times its sides' OD, and degrees from their hue
 _LESS_TISSUE = math.cos(math.radians(15))
 
 FAINT = 0.6
@@ -106,9 +110,11 @@ def band_boldness(blocks: Blocks) -> Floats:
     quarters[3, down, right] = (texture * blocks.stained) @ in_quarter
     quarters[4, down, right] = blocks.stained @ in_quarter
     cells = quarters.reshape(*quarters.shape[:3], 2, 2).swapaxes(2, 3).reshape(5, 2 * quarters.shape[1], -1)
-    found = np.zeros(cells.shape[1:], np.float32)
+    found, is_usual = np.zeros(cells.shape[1:], np.float32), np.ones(quarters.shape[1:3], bool)
+    is_usual[down, right] = _yardstick(blocks)
+    usual = is_usual.repeat(2, axis=0).repeat(2, axis=1).astype(np.float32)
     for scale in _SCALES:
-        ridges = _ridges(_pooled(cells * (found < BOLD), scale.side), scale)
+        ridges = _ridges(_pooled(cells * (found < BOLD), scale.side), _pooled(usual, scale.side) == 1, scale)
         found = np.maximum(found, ridges.repeat(scale.side, axis=0).repeat(scale.side, axis=1))
     boldness: Floats = np.max([found[2 * down + y, 2 * right + x] for y, x in np.ndindex(2, 2)], axis=0)
     return boldness
@@ -120,7 +126,7 @@ def strand_boldness(blocks: Blocks, bands: Floats) -> Floats:
     It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear. Without eosin,
     nuclei on what looks like glass are the rule, so it is 0.
     """
-    if not (_can_show_strokes(blocks) and blocks.looks_like_he(~blocks.spread(bands >= BOLD))):
+    if not (_can_show_strokes(blocks) and blocks.looks_like_he(_yardstick(blocks) & ~blocks.spread(bands >= BOLD))):
         return np.zeros(len(blocks.stained), np.float32)
     where, points = blocks.where[0], count_points(blocks.stained)
     stained = np.zeros(where.shape, np.float32)
@@ -130,13 +136,22 @@ def strand_boldness(blocks: Blocks, bands: Floats) -> Floats:
         return np.asarray(sliding_window_view(np.pad(grid, side // 2, "edge"), (side, side))[where].mean(axis=(1, 2)))
 
     in_tissue = blocks.spread(mean_around(stained, 3) > _SOLID) | (mean_around(where, 5) > _LACY)
-    boldness: Floats = ~in_tissue * np.interp(points[in_tissue].sum() / points.sum(), _MOSTLY, (FAINT, 1))
+    solid = np.average(in_tissue, weights=points * _yardstick(blocks))
+    boldness: Floats = ~in_tissue * np.interp(solid, _MOSTLY, (FAINT, 1))
     return boldness
 
 
+def _yardstick(blocks: Blocks) -> Mask:
+    """The blocks that show what is usual here.
+
+    Beside a broad flat area, such as a pen's ring around a biopsy or a black margin, any tissue would look striped.
+    """
+    textured = ~blocks.spread(blocks.extensive(blocks.smooth))
+    return textured if np.count_nonzero(textured) >= _FEWEST_BLOCKS else np.ones_like(textured)
+
+
 def _can_show_strokes(blocks: Blocks) -> bool:
-    windows, rows, columns = blocks.where.shape
-    return bool(windows == 1 and min(rows, columns) >= max(_FEWEST_BLOCKS, _SMALLEST_SIDE / blocks.side))
+    return not blocks.is_windowed and min(blocks.where.shape[1:]) >= max(_FEWEST_BLOCKS, _SMALLEST_SIDE / blocks.side)
 
 
 def _pooled(grid: Floats, side: int) -> Floats:
@@ -144,15 +159,16 @@ def _pooled(grid: Floats, side: int) -> Floats:
     return np.asarray(sum(grid[..., y::side, x::side] for y, x in np.ndindex(side, side)) / side**2)
 
 
-def _ridges(cells: Floats, scale: _Scale) -> Floats:
+def _ridges(cells: Floats, usual: Mask, scale: _Scale) -> Floats:
     """The boldness at each cell. `cells` is (5, H, W): summed ODs, summed texture, and the share stained."""
     margin = _LONGEST // 2
     width = cells.shape[2] + 2 * margin
     # With the rows end to end, a move in any direction is a slice.
     flat = np.pad(cells, [(0, 0), (margin, margin), (margin, margin)]).reshape(5, -1)
     shown, color = flat[4] >= _LEAST_STAINED, flat[:4] / np.maximum(flat[4], _LEAST_STAINED)
-    tissue, found = unit(flat[:3].sum(axis=1)), np.zeros_like(flat[4])
-    spread = _usual_spread(color, shown, width)
+    usual = np.pad(usual, margin).ravel()
+    tissue, found = unit(flat[:3] @ usual), np.zeros_like(flat[4])
+    spread = _usual_spread(color, shown & usual, width)
     color, texture = np.linalg.inv(spread).astype(np.float32) @ color, unit(spread[3])
     for angle in np.arange(scale.directions) * np.pi / scale.directions:
         down, right = math.sin(angle), math.cos(angle)
@@ -174,15 +190,27 @@ def _ridges(cells: Floats, scale: _Scale) -> Floats:
             starts = np.flatnonzero(contrast > (FAINT * scale.contrasts[len(line)] / (1 + scale.dullness)) ** 2)
             duller = (unit(off[:, starts].T) - unit(onto[:, starts].T)) @ texture / 2
             boldness = np.sqrt(contrast[starts]) / scale.contrasts[len(line)] * (1 + scale.dullness * duller)
-            kept = (boldness > FAINT) & (unit((spread[:3] @ off[:, starts]).T) @ tissue < _LESS_TISSUE)
-            starts, boldness = starts[kept], boldness[kept, np.newaxis]
             on_line = np.add.outer(starts, line)
+            if scale.side * len(line) >= _FOLD_LENGTH:
+                boldness *= 1 + _likeness_to_fold(flat, on_line, across)
+            kept = (boldness > FAINT) & (unit((spread[:3] @ off[:, starts]).T) @ tissue < _LESS_TISSUE)
+            starts, boldness, on_line = starts[kept], boldness[kept, np.newaxis], on_line[kept]
             # A line can run on beyond the end of a stroke, so each of its cells must agree with it.
             crossing = single.take(on_line + across, axis=1) - single.take(on_line, axis=1)
             agrees = np.einsum("ijk,ij->jk", crossing, off[:, starts]) > 0.7 * size[starts, np.newaxis]
             np.maximum.at(found, across + on_line.ravel(), (boldness * agrees).ravel())
     ridges: Floats = found.reshape(-1, width)[margin:-margin, margin:-margin]
     return ridges
+
+
+def _likeness_to_fold(cells: Floats, lines: NDArray[np.intp], across: int) -> Floats:
+    """From 0 to 1, for the band that lies `across` from each line of cells: it has the hue of its sides, but denser."""
+    before, band, after = (cells.take(lines + side * across, axis=1).sum(axis=-1) for side in range(3))
+    before, band, after = ((each[:3] / np.maximum(each[4], 1e-3)).T for each in (before, band, after))
+    denser = band.sum(axis=1) / np.maximum(np.maximum(before.sum(axis=1), after.sum(axis=1)), 1e-3)
+    turn = np.degrees(np.linalg.norm(unit(band) - unit(before + after), axis=1))
+    likeness: Floats = np.interp(denser, _FOLD_DENSITY, (0, 1)) * np.interp(turn, _FOLD_TURN, (1, 0))
+    return likeness
 
 
 def _usual_spread(color: Floats, shown: Mask, width: int) -> Floats:

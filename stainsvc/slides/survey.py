@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from stainsvc.base.arrays import Floats, Mask, Pixels, Triple
 from stainsvc.base.threads import ordered_map
 from stainsvc.slides.geometry import Region, ceil_div
-from stainsvc.slides.glass import Glass, find_glass
+from stainsvc.slides.glass import GAP_TINT, Glass, find_glass, tint
 from stainsvc.slides.labels import inked_blocks, is_tissue, label_points
 from stainsvc.slides.points import BLOCK_SIDE, MARGIN, Points, join_points, pick_all_over, pick_points
 from stainsvc.slides.slide import Slide
@@ -108,6 +108,8 @@ def _judged(points: Points, glass: Glass, bands: Floats | None = None) -> tuple[
     if not inked.any() or np.count_nonzero(glass.points[inked]) < np.count_nonzero(glass.points) / 2:
         return glass, labels
     clear = find_glass(points.without(inked))
+    if tint(clear.color) > max(tint(glass.color), GAP_TINT):  # the pale rim of the ink
+        return glass, labels
     if np.abs(np.subtract(clear.color, glass.color)).max() > _SAME_LABELS:
         labels = label_points(points, clear.color, bands)
     return clear._replace(doubtful=glass.doubtful or clear.doubtful), labels  # a doubtful pink may be left out too
