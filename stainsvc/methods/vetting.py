@@ -7,7 +7,7 @@ import numpy as np
 from stainsvc.color.estimation import macenko_stains
 from stainsvc.color.stains import angle_between
 from stainsvc.color.tissue import Stain, TissueColors
-from stainsvc.slides.sample import Coverage
+from stainsvc.slides.coverage import Coverage
 
 _FEWEST_PIXELS = 1000
 _FAINTEST = 0.27  # OD in the strongest channel, of the densest hundredth; nuclei have 1 to 3

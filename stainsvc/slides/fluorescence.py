@@ -6,10 +6,9 @@ the next, so the signs are sought within blocks that show detail.
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from stainsvc.base.arrays import Floats, Mask
-from stainsvc.slides.points import BLOCK_SIDE, Points, count_points
+from stainsvc.slides.points import BLOCK_SIDE, Points, count_points, widened
 
 _GLASS = 0.05  # of the area; less may be where bright fluorophores add up to white
 _BLOCK = BLOCK_SIDE**2
@@ -44,8 +43,8 @@ def _detailed_blocks(points: Points, dark: Mask) -> Floats:
     """(3, blocks, 64) levels from all over the picture, clear of even black, whose edge would pass for detail."""
     detailed = points.coarse >= _DETAIL
     is_void = count_points(~points.scanned | (dark & ~detailed)) > _BLOCK // 4
-    is_void = np.pad(is_void, [(0, 0), (1, 1), (1, 1)], constant_values=True)  # a margin may be thinner than a block
-    by_void = sliding_window_view(is_void, (3, 3), (1, 2)).any(axis=(-2, -1))
+    by_void = widened(is_void)
+    by_void[:, [0, -1]] = by_void[..., [0, -1]] = True  # a margin may be thinner than a block
     found = np.flatnonzero(~by_void & (count_points(detailed) > _BLOCK // 2))
     found = found[np.linspace(0, len(found) - 1, min(len(found), _MOST_BLOCKS)).astype(int)]
     rgb = np.moveaxis(points.rgb, -1, 0).reshape(3, -1, _BLOCK)[:, found].astype(np.float32)

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Pixels, Triple
 from stainsvc.slides.blocks import STAINED
+from stainsvc.slides.coverage import Coverage
 from stainsvc.slides.glass import BAND, GAP_TINT, STRONG_TINT, USUAL_GLASS, has_tint_up_to
 from stainsvc.slides.overview import Overview
-from stainsvc.slides.sample import Coverage, Sample
+from stainsvc.slides.sample import Sample
 
 _PIXELS = 2048
 

@@ -18,14 +18,13 @@ in or all out, a stroke elsewhere could tip it over, and move the fit.
 from enum import IntEnum
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import Floats, Mask, Triple
 from stainsvc.color.tissue import chroma, is_brown
 from stainsvc.slides.blocks import Blocks, find_blocks, stained_points
 from stainsvc.slides.outliers import grow_tissue, may_be_dab
-from stainsvc.slides.points import Points, count_points
+from stainsvc.slides.points import Points, count_points, widened
 from stainsvc.slides.strokes import BOLD, FAINT, band_boldness, strand_boldness
 
 
@@ -88,9 +87,7 @@ def inked_blocks(labels: NDArray[np.uint8]) -> Mask:
         return np.zeros(labels.shape[:-1], bool)
     lacks_tissue = count_points(may_be_tissue(labels)) == 0
     is_covered = count_points(ink | (labels == Label.LEFT_OUT)) > labels.shape[-1] // 2  # more than by a speck
-    is_out = np.pad(lacks_tissue & is_covered, [(0, 0), (2, 2), (2, 2)])
-    widened = sliding_window_view(is_out, (3, 3), (1, 2)).any(axis=(-2, -1))
-    inked: Mask = lacks_tissue & sliding_window_view(widened, (3, 3), (1, 2)).all(axis=(-2, -1))
+    inked: Mask = lacks_tissue & ~widened(~widened(lacks_tissue & is_covered))
     return inked
 
 
@@ -126,7 +123,8 @@ def _label_blocks(blocks: Blocks, bands: Floats, strands: Floats | float = 0) ->
     if _is_only_fringe(blocks, tissue, foreign):
         tissue, rarity = np.zeros_like(tissue), np.full_like(rarity, np.inf)
     strength = blocks.color.max(axis=-1)
-    alien = (blocks.mean(rarity > _ALIEN) > 0.5) | blocks.extensive(grey) | (wash & (strength > _DENSEST_SMOOTH))
+    paint = wash & (strength > _DENSEST_SMOOTH) & (blocks.mean(blocks.coarse <= 1) > 0.6)  # flatter than any blur
+    alien = (blocks.mean(rarity > _ALIEN) > 0.5) | blocks.extensive(grey) | paint
     ink = green_ink | (~tissue & (strength > _DENSE) & alien)
     in_focus = blocks.spread(count_points(blocks.fine >= _CRISP) >= 2)
     blurred = (smooth & ~in_focus) | soft

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from stainsvc.base.arrays import OPAQUE, Mask, Packed, Pixels, packed, unpacked
@@ -99,6 +100,12 @@ def count_points(marked: Mask) -> NDArray[np.uint8]:
     """How many are marked in each block. A block's marks make one word, which is far quicker than summing them."""
     counts: NDArray[np.uint8] = np.bitwise_count(np.packbits(marked).view(np.uint64)).reshape(marked.shape[:-1])
     return counts
+
+
+def widened(marked: Mask, reach: int = 1) -> Mask:
+    """The (windows, rows, columns) blocks that lie within `reach` of a marked one."""
+    padded = np.pad(marked, [(0, 0), (reach, reach), (reach, reach)])
+    return np.asarray(sliding_window_view(padded, (2 * reach + 1,) * 2, (1, 2)).any(axis=(-2, -1)))
 
 
 def _brightness(words: Packed) -> NDArray[np.int16]:

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import stainsvc
 from stainsvc.base.arrays import to_levels, with_alpha
@@ -10,7 +11,7 @@ from stainsvc.slides.blocks import find_blocks, stained_points
 from stainsvc.slides.points import pick_all_over
 from stainsvc.slides.strokes import BOLD, band_boldness
 from stainsvc.slides.synthetic import generate_section, write_slide
-from tests.scans import LAB_A, difference, normalize_picture, sample_of, scan
+from tests.scans import LAB_A, blurred, difference, normalize_picture, real, sample_of, scan
 
 SECTION = 900
 LARGE = 4200  # pixels a side, from which a slide is sampled in windows
@@ -96,3 +97,10 @@ def test_fine_debris_beside_ink_does_not_hide_yellowed_glass(solid):
     rgb = with_specks(rgb, 12_000, 4, opacity=(75, 180))
     rgb[100:140, 100:600] = (45, 155, 100)
     assert sample_of(rgb).glass == pytest.approx(glass, abs=1)
+
+
+def test_dense_tissue_that_is_half_out_of_focus_is_neither_ink_nor_dust(tmp_path):
+    tissue = np.array(Image.open(real("domains/camelyon17_rois/patient_116_node_2/1.jpg")))[:1200, :1200]
+    tissue[:600] = blurred(tissue, 8)[:600]
+    _, report = normalize_picture(tmp_path, on_glass(tissue, 1500))
+    assert report["codes"] == ["blur"]
