@@ -54,6 +54,9 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def stored_at(path: Path, kind: str, load: Callable[[Path], T]) -> T | None:
     """What writing a template or model to `path` would replace. Anything else may be a slide, and is an OutputError."""
+    with suppress(OSError):
+        if path.is_file() and not path.stat().st_size:  # as `tempfile` makes them
+            return None
     try:
         return load(path) if os.path.lexists(path) else None
     except InputError as error:

@@ -37,6 +37,7 @@ def test_saving_replaces_a_model_and_nothing_else(model, slide, tmp_path):
         with pytest.raises(OutputError, match="is not a model"):
             model.save(path)
         assert path.read_bytes() == before
+    (tmp_path / "a.model").touch()
     for origin in ("first", "second"):
         model.model_copy(update={"origin": origin}).save(tmp_path / "a.model")
     assert Model.load(tmp_path / "a.model").origin == "second"
