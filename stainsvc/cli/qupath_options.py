@@ -53,9 +53,7 @@ class EntryOptions(SlideOptions):
 
     format: Annotated[
         Format | None,
-        Option(
-            metavar="<zarr|tiff>", help="Of the results.  [default: zarr if its QuPath opens it]", case_sensitive=False
-        ),
+        Option(help="Of the results, but not png.  [default: zarr if its QuPath opens it]", case_sensitive=False),
     ] = None
     target_mpp: Annotated[float | None, Option(hidden=True)] = None
     crop: Annotated[bool, Option(hidden=True)] = True

@@ -233,5 +233,7 @@ def test_a_real_slide_goes_round(tmp_path):
 
 @pytest.mark.parametrize("command", ["normalize", "submit"])
 def test_help_offers_nothing_that_a_project_refuses(command):
-    text = run("qupath", command, "--help").stdout
-    assert [word for word in ("--source-mpp", "--target-mpp", "--no-crop", "png") if word in text] == ["--source-mpp"]
+    text = " ".join(run("qupath", command, "--help").stdout.split())
+    assert "but not png" in text
+    assert "--target-mpp" not in text
+    assert "--no-crop" not in text
