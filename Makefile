@@ -8,6 +8,9 @@ BIN := $(VENV)/$(SCRIPTS)
 demo: $(VENV)/.installed
 	$(BIN)/stainsvc demo
 
+# The test processes fill the cores already, so idle library threads must not spin.
+test: export OPENBLAS_NUM_THREADS = 1
+test: export OMP_WAIT_POLICY = PASSIVE
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
