@@ -19,6 +19,7 @@ QUARTER = np.arange(4).reshape(2, 2).repeat(BLOCK_SIDE // 2, axis=0).repeat(BLOC
 
 _MIN_POINTS = 4  # stained ones, for a block to be judged at all
 _LARGEST_NUCLEUS = 64  # pixels, at 40x
+_FEWEST_TEXTURED = 20  # blocks; with fewer, the tissue itself is smooth
 _SMOOTH, _FLAT = 0.03, 0.008  # coarse detail relative to the light absorbed; tissue has 0.1 and more
 
 
@@ -58,6 +59,15 @@ class Blocks:
         slight = self.coarse <= _SMOOTH * self.absorbed + 0.5
         none = (self.coarse <= _FLAT * self.absorbed + 0.5) & (self.fine <= 1)
         return (self.mean(slight) > 0.6) | (self.mean(none) > 0.2)
+
+    @cached_property
+    def yardstick(self) -> Mask:
+        """(B,): those that show what is usual here.
+
+        Beside a broad flat area, such as a pen's ring around a biopsy or a black margin, any tissue would look striped.
+        """
+        textured = ~self.spread(self.extensive(self.smooth))
+        return textured if np.count_nonzero(textured) >= _FEWEST_TEXTURED else np.ones_like(textured)
 
     @cached_property
     def _counts(self) -> Floats:

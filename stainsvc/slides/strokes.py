@@ -111,7 +111,7 @@ def band_boldness(blocks: Blocks) -> Floats:
     quarters[4, down, right] = blocks.stained @ in_quarter
     cells = quarters.reshape(*quarters.shape[:3], 2, 2).swapaxes(2, 3).reshape(5, 2 * quarters.shape[1], -1)
     found, is_usual = np.zeros(cells.shape[1:], np.float32), np.ones(quarters.shape[1:3], bool)
-    is_usual[down, right] = _yardstick(blocks)
+    is_usual[down, right] = blocks.yardstick
     usual = is_usual.repeat(2, axis=0).repeat(2, axis=1).astype(np.float32)
     for scale in _SCALES:
         ridges = _ridges(_pooled(cells * (found < BOLD), scale.side), _pooled(usual, scale.side) == 1, scale)
@@ -126,7 +126,7 @@ def strand_boldness(blocks: Blocks, bands: Floats) -> Floats:
     It falls to `FAINT` as such strands come to be most of what there is, as in fat or a smear. Without eosin,
     nuclei on what looks like glass are the rule, so it is 0.
     """
-    if not (_can_show_strokes(blocks) and blocks.looks_like_he(_yardstick(blocks) & ~blocks.spread(bands >= BOLD))):
+    if not (_can_show_strokes(blocks) and blocks.looks_like_he(blocks.yardstick & ~blocks.spread(bands >= BOLD))):
         return np.zeros(len(blocks.stained), np.float32)
     where, points = blocks.where[0], count_points(blocks.stained)
     stained = np.zeros(where.shape, np.float32)
@@ -136,18 +136,9 @@ def strand_boldness(blocks: Blocks, bands: Floats) -> Floats:
         return np.asarray(sliding_window_view(np.pad(grid, side // 2, "edge"), (side, side))[where].mean(axis=(1, 2)))
 
     in_tissue = blocks.spread(mean_around(stained, 3) > _SOLID) | (mean_around(where, 5) > _LACY)
-    solid = np.average(in_tissue, weights=points * _yardstick(blocks))
+    solid = np.average(in_tissue, weights=points * blocks.yardstick)
     boldness: Floats = ~in_tissue * np.interp(solid, _MOSTLY, (FAINT, 1))
     return boldness
-
-
-def _yardstick(blocks: Blocks) -> Mask:
-    """The blocks that show what is usual here.
-
-    Beside a broad flat area, such as a pen's ring around a biopsy or a black margin, any tissue would look striped.
-    """
-    textured = ~blocks.spread(blocks.extensive(blocks.smooth))
-    return textured if np.count_nonzero(textured) >= _FEWEST_BLOCKS else np.ones_like(textured)
 
 
 def _can_show_strokes(blocks: Blocks) -> bool:
