@@ -8,10 +8,9 @@ from typer import Argument, Option
 
 from stainsvc.base.choices import Format
 from stainsvc.base.errors import UsageError
-from stainsvc.cli.recipe_options import SlideOptions
+from stainsvc.cli.recipe_options import ColorOptions, SlideOptions
 
 if TYPE_CHECKING:
-    from stainsvc.cli.recipe_options import ColorOptions
     from stainsvc.qupath.locating import Image, Locator
     from stainsvc.qupath.project import Project
     from stainsvc.qupath.selecting import Selection
@@ -81,7 +80,7 @@ def open_project(path: Path, maps: list[str] | None, config: "Config") -> tuple[
     return project, Locator(project, [*given, *config.path_maps])
 
 
-def image_to_match(project: "Project", locator: "Locator", given: str | None, colors: "ColorOptions") -> "Image | None":
+def image_to_match(project: "Project", locator: "Locator", given: str | None, colors: ColorOptions) -> "Image | None":
     from stainsvc.qupath.selecting import one_entry
 
     if given and (colors.template or colors.model):
